@@ -17,7 +17,7 @@ pub(crate) fn page<W: Default>(number: Option<u32>, last: u32) -> Step<u32, u32,
 }
 
 pub(crate) async fn outbox<S: Store>(store: &S) -> Vec<S::Payload> {
-    store.pending(usize::MAX).await.unwrap().into_iter().map(|event| event.payload).collect()
+    store.pending(usize::MAX).await.unwrap().into_iter().map(|(_, event)| event.payload).collect()
 }
 
 #[tokio::test(start_paused = true)]

@@ -2,6 +2,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::convert::Infallible;
 
+use futures_util::TryStreamExt;
 use http::Response;
 use seawall::resume::{Event, Job, MemoryStore, Receipt, Relay, ResumeError, Store};
 use seawall::{ErrorKind, Policy};
@@ -41,7 +42,7 @@ async fn delivers_in_order_with_one_key_for_each_event() {
 async fn a_refused_event_is_set_aside_and_blocks_nothing() {
     let observed = Observed::start();
     let store = store_of(4).await;
-    let second = store.pending(2).await.unwrap().remove(1);
+    let (_, second) = store.pending(2).await.unwrap().remove(1);
     let relay = Relay::new(&store, async |event| answer([422, 200][event.payload as usize % 2]));
     let drained = relay.drain().await.unwrap();
     assert_eq!((drained.delivered, drained.set_aside), (2, 2));
@@ -82,6 +83,28 @@ async fn a_paused_sink_keeps_its_events_until_it_is_resumed() {
     assert_eq!(error.kind(), ErrorKind::Paused);
     layer.upstreams().resume("sink");
     assert_eq!(relay.drain().await.unwrap().delivered, 3);
+}
+
+/// A slow relay writes its receipt after a quick one has emptied the outbox and a new event has come.
+pub(crate) async fn assert_late_receipts_are_ignored<S>(store: &S)
+where
+    S: Store<Checkpoint = u32, Payload = u32, Writes: Default>,
+{
+    let job = Job::new(store, async |number| Ok::<_, Infallible>(page(number, 2)));
+    let mut steps = job.stream();
+    steps.try_next().await.unwrap();
+    let (number, _) = store.pending(1).await.unwrap()[0];
+    store.settle(vec![(number, Receipt::Accepted)]).await.unwrap();
+    steps.try_next().await.unwrap();
+    for late in [Receipt::Refused("late".into()), Receipt::Accepted] {
+        store.settle(vec![(number, late)]).await.unwrap();
+        assert_eq!(outbox(store).await, [2]);
+    }
+}
+
+#[tokio::test]
+async fn a_late_receipt_takes_no_other_event_out() {
+    assert_late_receipts_are_ignored(&MemoryStore::new("pages")).await;
 }
 
 #[tokio::test(start_paused = true)]

@@ -11,6 +11,7 @@ use tower::BoxError;
 
 use crate::chain;
 use crate::jobs::{outbox, page};
+use crate::relays::assert_late_receipts_are_ignored;
 
 type Pages = SqliteStore<u32, u32>;
 
@@ -56,7 +57,7 @@ async fn keys_differ_between_jobs_and_even_between_copies_of_one_file() {
     for store in [database.job("pages"), database.job("'; DROP TABLE x; --"), open(&copy).await] {
         advance(&store, 2).await;
         assert_eq!(outbox(&store).await, [1, 2]);
-        keys.extend(store.pending(9).await.unwrap().into_iter().map(|event| event.key));
+        keys.extend(store.pending(9).await.unwrap().into_iter().map(|(_, event)| event.key));
     }
     assert_eq!(keys.len(), 6);
 }
@@ -137,28 +138,58 @@ async fn refused_events_are_kept_with_their_reason_until_they_are_requeued() {
 }
 
 #[tokio::test]
+async fn a_late_receipt_takes_no_other_event_out() {
+    let (_folder, path) = file();
+    assert_late_receipts_are_ignored(&open(&path).await).await;
+}
+
+#[tokio::test]
+async fn a_batch_of_receipts_rewrites_few_pages_of_a_long_outbox() {
+    let (_folder, path) = file();
+    let store = open(&path).await;
+    let job = Job::new(&store, async |_| Ok::<_, Infallible>(Step::new(0..10_000, None)));
+    job.run().await.unwrap();
+    let before = fs::read(&path).unwrap();
+    let batch = store.pending(256).await.unwrap().into_iter();
+    store.settle(batch.map(|(number, _)| (number, Receipt::Accepted)).collect()).await.unwrap();
+    let after = fs::read(&path).unwrap();
+    let changed = before.chunks(4096).zip(after.chunks(4096)).filter(|(old, new)| old != new);
+    assert!((1..20).contains(&changed.count()));
+}
+
+#[tokio::test]
 async fn a_file_of_schema_version_1_opens() {
     let (_folder, path) = file();
     Connection::open(&path).unwrap().execute_batch(include_str!("schema_1.sql")).unwrap();
     let store = open(&path).await;
     advance(&store, 1).await;
     assert_eq!(outbox(&store).await, [2, 3]);
-    assert_eq!(store.pending(1).await.unwrap()[0].key, "b".repeat(32));
+    assert_eq!(store.pending(1).await.unwrap()[0].1.key, "b".repeat(32));
     assert_eq!(store.set_aside(9).await.unwrap()[0].reason, "400 Bad Request");
 }
 
 #[tokio::test]
-async fn a_newer_schema_is_refused_and_left_alone() {
-    let (_folder, path) = file();
-    open(&path).await;
-    Connection::open(&path).unwrap().execute("UPDATE seawall_schema SET version = 2", []).unwrap();
-    let before = fs::read(&path).unwrap();
-    let error = chain(Database::open(&path).await.unwrap_err());
-    assert!(
-        error.contains("jobs.db: a newer seawall wrote it: its schema is version 2"),
-        "{error}"
-    );
-    assert!(fs::read(&path).unwrap() == before);
+async fn an_unknown_schema_is_refused_and_left_alone() {
+    let unreadable = "jobs.db: cannot read the version in seawall_schema";
+    for (change, message) in [
+        (
+            "UPDATE seawall_schema SET version = 2",
+            "jobs.db: a newer seawall wrote it: its schema is version 2",
+        ),
+        ("UPDATE seawall_schema SET version = 0", unreadable),
+        ("UPDATE seawall_schema SET version = -1", unreadable),
+        ("UPDATE seawall_schema SET version = 'one'", unreadable),
+        ("INSERT INTO seawall_schema VALUES (2)", unreadable),
+        ("DELETE FROM seawall_schema", unreadable),
+    ] {
+        let (_folder, path) = file();
+        open(&path).await;
+        Connection::open(&path).unwrap().execute(change, []).unwrap();
+        let before = fs::read(&path).unwrap();
+        let error = chain(Database::open(&path).await.unwrap_err());
+        assert!(error.contains(message), "{change}: {error}");
+        assert!(fs::read(&path).unwrap() == before);
+    }
 }
 
 #[tokio::test]

@@ -80,14 +80,14 @@ where
     /// Delivers events until one fails, or it is time to write the receipts.
     async fn deliver(
         &self,
-        events: &mut impl Iterator<Item = Event<S::Payload>>,
-        receipts: &mut Vec<(String, Receipt)>,
+        events: &mut impl Iterator<Item = (u64, Event<S::Payload>)>,
+        receipts: &mut Vec<(u64, Receipt)>,
     ) -> Result<(), Error> {
         let start = Instant::now();
-        for event in events {
+        for (number, event) in events {
             let send = || async { (self.send)(event.clone()).await.map_err(judge) };
             let receipt = self.stack.retry(send).await?;
-            receipts.push((event.key, receipt));
+            receipts.push((number, receipt));
             if start.elapsed() >= BATCH_TIME {
                 break;
             }
@@ -97,7 +97,7 @@ where
 
     async fn settle(
         &self,
-        receipts: Vec<(String, Receipt)>,
+        receipts: Vec<(u64, Receipt)>,
         drained: &mut Drained,
     ) -> Result<(), ResumeError> {
         if receipts.is_empty() {

@@ -1,5 +1,5 @@
-use std::collections::VecDeque;
-use std::fmt;
+use std::collections::BTreeMap;
+use std::{fmt, mem};
 
 use parking_lot::Mutex;
 use tower::BoxError;
@@ -14,26 +14,31 @@ pub struct MemoryStore<C, E> {
 
 struct State<C, E> {
     position: Position<C>,
-    outbox: VecDeque<Event<E>>,
-    aside: Vec<SetAside<E>>,
+    next_number: u64,
+    outbox: BTreeMap<u64, Event<E>>,
+    aside: BTreeMap<u64, SetAside<E>>,
 }
 
 impl<C, E: Clone> MemoryStore<C, E> {
     /// An empty store for the job of this name.
     pub fn new(name: impl Into<String>) -> Self {
-        let state = State { position: Position::START, outbox: VecDeque::new(), aside: Vec::new() };
+        let (outbox, aside) = (BTreeMap::new(), BTreeMap::new());
+        let state = State { position: Position::START, next_number: 0, outbox, aside };
         Self { name: name.into(), state: Mutex::new(state) }
     }
 
     /// Up to `limit` of the oldest events that were refused for good.
     pub fn set_aside(&self, limit: usize) -> Vec<SetAside<E>> {
-        self.state.lock().aside.iter().take(limit).cloned().collect()
+        self.state.lock().aside.values().take(limit).cloned().collect()
     }
 
     /// Puts all that were set aside back at the front of the outbox, and returns their number.
     pub fn requeue(&self) -> usize {
-        let State { outbox, aside, .. } = &mut *self.state.lock();
-        aside.drain(..).rev().map(|refused| outbox.push_front(refused.event)).count()
+        let mut state = self.state.lock();
+        let aside = mem::take(&mut state.aside);
+        let count = aside.len();
+        state.outbox.extend(aside.into_iter().map(|(number, refused)| (number, refused.event)));
+        count
     }
 }
 
@@ -56,26 +61,26 @@ impl<C: Clone + Send + Sync, E: Clone + Send + Sync> Store for MemoryStore<C, E>
         events: &[Event<E>],
         (): (),
     ) -> Result<bool, BoxError> {
-        let mut state = self.state.lock();
+        let state = &mut *self.state.lock();
         let is_next = position.steps == state.position.steps + 1;
         if is_next {
             state.position = position.clone();
-            state.outbox.extend(events.iter().cloned());
+            state.outbox.extend((state.next_number..).zip(events.iter().cloned()));
+            state.next_number += events.len() as u64;
         }
         Ok(is_next)
     }
 
-    async fn pending(&self, limit: usize) -> Result<Vec<Event<E>>, BoxError> {
-        Ok(self.state.lock().outbox.iter().take(limit).cloned().collect())
+    async fn pending(&self, limit: usize) -> Result<Vec<(u64, Event<E>)>, BoxError> {
+        let outbox = &self.state.lock().outbox;
+        Ok(outbox.iter().take(limit).map(|(number, event)| (*number, event.clone())).collect())
     }
 
-    async fn settle(&self, receipts: Vec<(String, Receipt)>) -> Result<(), BoxError> {
+    async fn settle(&self, receipts: Vec<(u64, Receipt)>) -> Result<(), BoxError> {
         let State { outbox, aside, .. } = &mut *self.state.lock();
-        for (key, receipt) in receipts {
-            let place = outbox.iter().position(|event| event.key == key);
-            let event = place.and_then(|place| outbox.remove(place));
-            if let (Some(event), Receipt::Refused(reason)) = (event, receipt) {
-                aside.push(SetAside { event, reason });
+        for (number, receipt) in receipts {
+            if let (Some(event), Receipt::Refused(reason)) = (outbox.remove(&number), receipt) {
+                aside.insert(number, SetAside { event, reason });
             }
         }
         Ok(())

@@ -10,6 +10,8 @@ use tower::BoxError;
 
 pub use memory::MemoryStore;
 
+type Numbered<E> = (u64, Event<E>);
+
 /// One job's checkpoint, and its outbox of events.
 ///
 /// Each method is atomic. Keep checkpoints and payloads out of its errors, which get logged.
@@ -37,17 +39,18 @@ pub trait Store {
         writes: Self::Writes,
     ) -> impl Future<Output = Result<bool, BoxError>> + Send;
 
-    /// Up to `limit` of the oldest events in the outbox, in the order of their commit.
+    /// Up to `limit` of the oldest events in the outbox, in the order of their commit. Each comes
+    /// with a number that the store never gives to another, not even after this one has left.
     fn pending(
         &self,
         limit: usize,
-    ) -> impl Future<Output = Result<Vec<Event<Self::Payload>>, BoxError>> + Send;
+    ) -> impl Future<Output = Result<Vec<Numbered<Self::Payload>>, BoxError>> + Send;
 
-    /// Takes the events with these keys out of the outbox, and keeps the refused ones aside. A key
+    /// Takes the events with these numbers out of the outbox, and keeps the refused ones aside. One
     /// that is not in the outbox, because another relay was quicker, is ignored.
     fn settle(
         &self,
-        receipts: Vec<(String, Receipt)>,
+        receipts: Vec<(u64, Receipt)>,
     ) -> impl Future<Output = Result<(), BoxError>> + Send;
 }
 

@@ -84,7 +84,7 @@ impl<C, E: DeserializeOwned + Send + 'static> SqliteStore<C, E> {
     ) -> Result<Vec<T>, BoxError> {
         let (job, limit) = (self.job.clone(), i64::try_from(limit).unwrap_or(i64::MAX));
         let sql = format!(
-            "SELECT key, payload, checksum, refusal FROM seawall_events
+            "SELECT id, key, payload, checksum, refusal FROM seawall_events
              WHERE job = ? AND {condition} ORDER BY id LIMIT ?"
         );
         self.database
@@ -144,8 +144,8 @@ where
             .collect::<Result<Vec<_>, BoxError>>()?;
         self.database
             .transaction(move |transaction| {
-                if stored_position(transaction, &job)?.map_or(0, |(stored, _)| stored) + 1 != steps
-                {
+                let stored = stored_position(transaction, &job)?.map_or(0, |(steps, _)| steps);
+                if steps.checked_sub(1) != Some(stored) {
                     return Ok(false);
                 }
                 transaction
@@ -163,23 +163,24 @@ where
             .await
     }
 
-    async fn pending(&self, limit: usize) -> Result<Vec<Event<E>>, BoxError> {
-        self.events("refusal IS NULL", limit, |event, _| Ok(event)).await
+    async fn pending(&self, limit: usize) -> Result<Vec<(u64, Event<E>)>, BoxError> {
+        self.events("refusal IS NULL", limit, |event, row| Ok((unsigned(row, "id")?, event))).await
     }
 
-    async fn settle(&self, receipts: Vec<(String, Receipt)>) -> Result<(), BoxError> {
+    async fn settle(&self, receipts: Vec<(u64, Receipt)>) -> Result<(), BoxError> {
         self.database
             .transaction(move |transaction| {
                 let mut remove = transaction.prepare_cached(
-                    "DELETE FROM seawall_events WHERE key = ? AND refusal IS NULL",
+                    "DELETE FROM seawall_events WHERE id = ? AND refusal IS NULL",
                 )?;
                 let mut set_aside = transaction.prepare_cached(
-                    "UPDATE seawall_events SET refusal = ? WHERE key = ? AND refusal IS NULL",
+                    "UPDATE seawall_events SET refusal = ? WHERE id = ? AND refusal IS NULL",
                 )?;
-                for (key, receipt) in receipts {
+                for (number, receipt) in receipts {
+                    let id = number.cast_signed();
                     match receipt {
-                        Receipt::Accepted => remove.execute([key])?,
-                        Receipt::Refused(reason) => set_aside.execute([reason, key])?,
+                        Receipt::Accepted => remove.execute([id])?,
+                        Receipt::Refused(reason) => set_aside.execute(params![reason, id])?,
                     };
                 }
                 Ok(())
@@ -191,10 +192,12 @@ where
 fn stored_position(connection: &Connection, job: &str) -> rusqlite::Result<Option<(u64, Record)>> {
     connection
         .prepare_cached("SELECT steps, next, checksum FROM seawall_jobs WHERE name = ?")?
-        .query_row([job], |row| {
-            Ok((row.get::<_, i64>("steps")?.cast_unsigned(), Record::read(row, "next")?))
-        })
+        .query_row([job], |row| Ok((unsigned(row, "steps")?, Record::read(row, "next")?)))
         .optional()
+}
+
+fn unsigned(row: &Row<'_>, column: &str) -> rusqlite::Result<u64> {
+    row.get(column).map(i64::cast_unsigned)
 }
 
 impl<C, E> fmt::Debug for SqliteStore<C, E> {

@@ -1,10 +1,15 @@
 //! The stored format. Every later release must open it: to change it, add a migration.
 
+use std::num::NonZeroU32;
+
 use rusqlite::Transaction;
 use tower::BoxError;
 
 /// Each leads from the version that is its index to the next. The version has a table of its own,
 /// because `user_version` is the user's.
+///
+/// Events are found by `id`, which `AUTOINCREMENT` keeps from being used twice. Their keys are
+/// random, so an index on those would make each event cost a page of its own in each commit.
 const MIGRATIONS: [&str; 1] = ["
     CREATE TABLE seawall_schema (version INTEGER NOT NULL);
     INSERT INTO seawall_schema VALUES (0);
@@ -15,9 +20,9 @@ const MIGRATIONS: [&str; 1] = ["
         checksum INTEGER NOT NULL
     ) STRICT;
     CREATE TABLE seawall_events (
-        id INTEGER PRIMARY KEY,
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
         job TEXT NOT NULL,
-        key TEXT NOT NULL UNIQUE,
+        key TEXT NOT NULL,
         payload TEXT NOT NULL,
         checksum INTEGER NOT NULL,
         refusal TEXT
@@ -27,15 +32,8 @@ const MIGRATIONS: [&str; 1] = ["
 
 /// Brings seawall's tables up to date, and makes sure that they are whole.
 pub(super) fn prepare(transaction: &Transaction<'_>) -> Result<(), BoxError> {
-    // A query, because `table_exists` reads a cached schema that may be older than the write lock.
-    let has_version = "SELECT 1 FROM sqlite_schema WHERE name = 'seawall_schema'";
-    let version: u32 = match transaction.prepare(has_version)?.exists([])? {
-        true => {
-            transaction.query_row("SELECT version FROM seawall_schema", [], |row| row.get(0))?
-        }
-        false => 0,
-    };
-    let Some(missing) = MIGRATIONS.get(version as usize..) else {
+    let version = stored_version(transaction)?;
+    let Some(missing) = MIGRATIONS.get(version..) else {
         let known = MIGRATIONS.len();
         return Err(format!(
             "a newer seawall wrote it: its schema is version {version}, and this one reads up to {known}"
@@ -54,4 +52,17 @@ pub(super) fn prepare(transaction: &Transaction<'_>) -> Result<(), BoxError> {
         }
     }
     Ok(())
+}
+
+/// 0 for a file that has none of seawall's tables yet.
+fn stored_version(transaction: &Transaction<'_>) -> Result<usize, BoxError> {
+    // A query, because `table_exists` reads a cached schema that may be older than the write lock.
+    let has_version = "SELECT 1 FROM sqlite_schema WHERE name = 'seawall_schema'";
+    if !transaction.prepare(has_version)?.exists([])? {
+        return Ok(0);
+    }
+    let version: NonZeroU32 = transaction
+        .query_one("SELECT version FROM seawall_schema", [], |row| row.get(0))
+        .map_err(|error| format!("cannot read the version in seawall_schema: {error}"))?;
+    Ok(version.get() as usize)
 }
