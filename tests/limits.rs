@@ -10,12 +10,13 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::{FutureExt, StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use http::{Request, Response};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use mock::{HOST, Mock, NEVER, OK, REFUSED, UNAVAILABLE, get, layer, ms, repeat, report, send};
-use seawall::{ErrorKind, JitterBackoff, Policy, ReplayBody, Route, Stop, resume::Dedup};
+use seawall::resume::{Dedup, Job, MemoryStore, ResumeError, Stale, Step};
+use seawall::{ErrorKind, JitterBackoff, Policy, ReplayBody, Route, Stop};
 use tokio::sync::broadcast::error::TryRecvError;
 use tokio::time::{Instant, sleep};
 use tower::{Layer, ServiceExt, service_fn};
@@ -227,6 +228,31 @@ fn a_policy_is_refused_with_the_limit_that_it_passes() {
             let message = policy.and_then(seawall::SeawallLayer::new).unwrap_err().to_string();
             assert!(message.contains(limit) && message.len() < 400, "{message}");
         }
+    });
+}
+
+#[test]
+fn a_job_whose_cursor_needs_more_refreshes_ends_and_loses_nothing() {
+    within(256 * KIB, async {
+        let (store, refreshes) = (MemoryStore::new("pages"), Cell::new(0));
+        // Only the cursor from the twentieth refresh works.
+        let job = Job::new(&store, async |cursor| match cursor {
+            None => Ok(Step::new(["first"], Some(0))),
+            Some(20) => Ok(Step::new(["last"], None)),
+            Some(_) => Err(Stale),
+        });
+        let job = job.refresh(async |stale| {
+            assert_eq!(stale, 0, "a refreshed cursor that failed is not committed");
+            refreshes.update(|refreshes| refreshes + 1);
+            Ok::<_, Infallible>(refreshes.get())
+        });
+        for run in 1..10 {
+            assert!(matches!(job.run().await, Err(ResumeError::Stale(_))));
+            assert_eq!(refreshes.get(), 2 * run);
+            // So many failures open the breaker, and this is past its next probe.
+            sleep(ms(2000)).await;
+        }
+        assert_eq!(job.stream().try_concat().await.unwrap(), ["last"]);
     });
 }
 

@@ -1,20 +1,22 @@
-//! Steps that call real servers, through a seawall client or a bare one.
+//! Steps that call servers, through a seawall client or a bare one.
 
+use std::cell::Cell;
 use std::convert::Infallible;
 use std::time::Duration;
 
 use http::{Request, Response};
 use http_body_util::BodyExt;
-use seawall::resume::{Job, MemoryStore, ResumeError, Step, check_status};
+use seawall::resume::{Job, MemoryStore, ResumeError, Stale, Step, check_status};
 use seawall::upstream::State;
 use seawall::{JitterBackoff, Policy, Upstream, Verdict};
-use tower::{BoxError, Layer, Service, ServiceExt};
+use tokio::time::sleep;
+use tower::{BoxError, Layer, Service, ServiceExt, service_fn};
 
 use crate::downloads::Files;
 use crate::jobs::{outbox, page};
-use crate::layer;
 use crate::observed::Observed;
 use crate::support::{Reply, Server, WIRES, Wire, get};
+use crate::{SECOND, layer};
 
 fn quick() -> Policy {
     Policy::new().backoff(JitterBackoff::fixed(Duration::from_millis(1)))
@@ -100,4 +102,50 @@ async fn a_clients_stale_verdict_reaches_the_job() {
     let job = Job::new(&store, |number| fetch(&client, &url, number));
     job.refresh(async |_| Ok::<_, Infallible>(7)).run().await.unwrap();
     assert_eq!((server.count(), outbox(&store).await), (3, vec![1, 7]));
+}
+
+/// Runs `job` through a minute's outage, and once more after it.
+async fn outlast_outage(is_down: &Cell<bool>, job: impl AsyncFn() -> Result<(), ResumeError>) {
+    for _ in 0..12 {
+        job().await.unwrap_err();
+        sleep(5 * SECOND).await;
+    }
+    is_down.set(false);
+    job().await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cursor_that_died_in_an_outage_does_not_keep_the_jobs_breaker_open() {
+    let (layer, store, is_down) = (layer(quick()), MemoryStore::new("pages"), Cell::new(true));
+    let step = async |number| match number {
+        Some(2) if is_down.get() => Err(BoxError::from(crate::reset())),
+        Some(2) => Err(Stale.into()),
+        number => Ok(page(number, 3)),
+    };
+    let job = || Job::new(&store, step).refresh(async |_| Ok::<_, Infallible>(3));
+    outlast_outage(&is_down, async || job().through(layer.plain("crm")).run().await).await;
+    assert_eq!(outbox(&store).await, [1, 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cursor_that_died_in_an_outage_does_not_keep_the_clients_breaker_open() {
+    let (store, is_down) = (MemoryStore::new("pages"), Cell::new(true));
+    let layer =
+        layer(quick()).classify(
+            |response, verdict| if response.status == 410 { Verdict::STALE } else { verdict },
+        );
+    let client = layer.layer(service_fn(async |request: Request<_>| {
+        let status = match request.uri().path() {
+            "/2" if is_down.get() => 503,
+            "/2" => 410,
+            _ => 200,
+        };
+        Response::builder().status(status).body(String::new())
+    }));
+    let step = async |number: Option<u32>| {
+        fetch(&client, &format!("http://crm/{}", number.unwrap_or(1)), number).await
+    };
+    let job = || Job::new(&store, step).refresh(async |_| Ok::<_, Infallible>(3));
+    outlast_outage(&is_down, async || job().run().await).await;
+    assert_eq!(outbox(&store).await, [1, 3]);
 }

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use parking_lot::Mutex;
+use tokio::time::Instant;
 use tower::BoxError;
 
 use super::Stale;
@@ -10,7 +11,7 @@ use crate::error::{DynError, causes};
 use crate::policy::Settings;
 use crate::protocol::Plain;
 use crate::telemetry::Labels;
-use crate::upstream::{Lane, Routing};
+use crate::upstream::{Lane, Routing, State};
 use crate::{Error, Health, Policy, SeawallLayer, Verdict};
 
 pub(super) type Stack = SeawallLayer<Plain>;
@@ -29,6 +30,13 @@ pub(super) fn own_stack(role: &str, job: &str) -> Stack {
 pub(super) fn lane(stack: &Stack) -> Lane {
     let (protocol, upstreams) = stack.parts();
     upstreams.lane(protocol, &(), Routing::ByRoute)
+}
+
+/// When the breaker will next let a call through, if `error` left it open.
+pub(super) fn next_probe(error: &Error) -> Option<Instant> {
+    let breaker =
+        causes(error).find_map(|cause| cause.downcast_ref::<Error>()?.stamp().breaker.as_ref())?;
+    breaker.outage().filter(|_| breaker.state() == State::Open).map(|outage| outage.next_probe)
 }
 
 /// Gives a function's error the verdict that a plain stack would not find by itself.

@@ -4,11 +4,11 @@ use std::convert::Infallible;
 use std::fmt;
 use std::future::Ready;
 
-use futures_core::Stream;
-use futures_util::{TryStreamExt, stream};
+use futures_util::{Stream, TryStreamExt, stream};
+use tokio::time::sleep_until;
 use tower::BoxError;
 
-use super::call::{Stack, judge, lane, own_stack};
+use super::call::{Stack, judge, lane, next_probe, own_stack};
 use super::{Event, Position, ResumeError, Stale, Store};
 use crate::protocol::Plain;
 use crate::{Error, SeawallLayer};
@@ -83,7 +83,8 @@ impl<'a, S: Store, F, R> Job<'a, S, F, R> {
     /// the same place.
     ///
     /// The job stops after two refreshes in a row that get it nowhere. A refresh that leads back
-    /// to where the last one did is such a one: the steps from there are not run again.
+    /// to where the last one did is such a one: the steps from there are not run again. If the
+    /// breaker is open, a refresh waits to be its next probe.
     pub fn refresh<G, Fut, E>(self, refresh: G) -> Job<'a, S, F, G>
     where
         G: Fn(S::Checkpoint) -> Fut,
@@ -148,11 +149,8 @@ where
     ) -> Result<(StepOf<S>, Option<S::Checkpoint>), ResumeError> {
         let (mut refresh, mut refreshes) = (None, 0);
         loop {
-            let error = match self
-                .stack
-                .retry(|| self.attempt(checkpoint, refresh, last_refreshed))
-                .await
-            {
+            let attempt = || self.attempt(checkpoint, refresh, last_refreshed);
+            let error = match self.stack.retry(attempt).await {
                 Ok(stepped) => return Ok(stepped),
                 Err(error) if error.verdict().is_stale() => error,
                 Err(error) => return Err(ResumeError::Call(error)),
@@ -163,6 +161,11 @@ where
             }
             refreshes += 1;
             lane(&self.stack).telemetry.refreshing();
+            // Otherwise each run would spend an open breaker's probe on the stale checkpoint and
+            // have its refresh refused, and the breaker would never close.
+            if let Some(probe) = next_probe(&error) {
+                sleep_until(probe).await;
+            }
         }
     }
 

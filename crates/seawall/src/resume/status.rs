@@ -13,6 +13,10 @@ use crate::{Error, ErrorKind, Health, Report, Stop, Verdict};
 const REFUSALS: [u16; 4] = [400, 413, 415, 422];
 
 /// An `http::Response` or a `reqwest::Response`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an `http::Response` or a `reqwest::Response`",
+    note = "a `reqwest::Response` needs seawall's feature `reqwest`"
+)]
 pub trait HttpResponse {
     /// The status, the notes of a stack below, and the verdict of the default rules.
     fn head(&self) -> (StatusCode, &Extensions, Verdict);
@@ -41,8 +45,8 @@ impl HttpResponse for reqwest::Response {
 /// If the status is not 2xx, or a classifier took the response for a failure.
 pub fn check_status(response: &impl HttpResponse) -> Result<(), Error> {
     let (status, extensions, by_default) = response.head();
-    let stamped = extensions.get::<Stamp>().and_then(|stamp| stamp.verdict);
-    let mut verdict = stamped.unwrap_or(by_default);
+    let stamp = extensions.get::<Stamp>();
+    let mut verdict = stamp.and_then(|stamp| stamp.verdict).unwrap_or(by_default);
     if status.is_success() && verdict.is_success() {
         return Ok(());
     }
@@ -54,6 +58,7 @@ pub fn check_status(response: &impl HttpResponse) -> Result<(), Error> {
         verdict.health = Health::Unknown;
     }
     let mut error = Error::local(ErrorKind::Failed, verdict);
+    error.stamp_mut().breaker = stamp.and_then(|stamp| stamp.breaker.clone());
     if let Some(report) = report {
         error.set_report(*report);
     }
