@@ -11,6 +11,13 @@ async fn is_handled(dedup: &Dedup, source: &str, key: u32) -> bool {
     dedup.once(source, key, async || Ok::<_, Infallible>(())).await.unwrap().is_some()
 }
 
+/// Whether a new key's repeat is dropped, if it comes this many seconds later.
+async fn remembers(dedup: &Dedup, source: &str, key: u32, seconds: u32) -> bool {
+    assert!(is_handled(dedup, source, key).await);
+    sleep(seconds * SECOND).await;
+    !is_handled(dedup, source, key).await
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_key_is_remembered_for_the_window_and_for_its_source_only() {
     let (observed, dedup) = (Observed::start(), Dedup::new(30 * SECOND));
@@ -30,14 +37,22 @@ async fn the_window_follows_the_depth_of_one_sources_retries() {
         sleep(wait * SECOND).await;
         assert!(!is_handled(&dedup, "crm", 1).await, "after {wait} s");
     }
-    assert_eq!(dedup.window("billing"), 30 * SECOND);
+    assert!(!remembers(&dedup, "billing", 1, 31).await);
+    assert!(remembers(&dedup, "crm", 2, 2048).await, "the source's other keys gain too");
 
-    assert!(is_handled(&dedup, "crm", 2).await);
-    sleep(2048 * SECOND).await;
-    assert!(!is_handled(&dedup, "crm", 2).await, "the source's other keys gain too");
+    sleep(11 * 8 * 2730 * SECOND).await;
+    assert!(!remembers(&dedup, "crm", 3, 31).await);
+}
 
-    sleep(11 * dedup.window("crm")).await;
-    assert_eq!(dedup.window("crm"), 30 * SECOND);
+#[tokio::test(start_paused = true)]
+async fn a_quiet_source_keeps_its_wide_window_while_others_are_busy() {
+    let dedup = Dedup::new(30 * SECOND);
+    assert!(remembers(&dedup, "crm", 1, 20).await);
+    sleep(2 * 8 * 20 * SECOND).await;
+    for key in 0..10 {
+        assert!(is_handled(&dedup, "billing", key).await);
+    }
+    assert!(remembers(&dedup, "crm", 2, 80).await);
 }
 
 #[tokio::test(start_paused = true)]

@@ -113,13 +113,6 @@ impl Dedup {
         Ok(Some(result))
     }
 
-    /// For how long a source's keys are remembered now.
-    pub fn window(&self, source: &str) -> Duration {
-        let table = self.table.lock();
-        let source = table.sources.get(&self.hash(source));
-        source.map_or(self.window, |source| source.window(self.window, Instant::now()))
-    }
-
     fn hash(&self, value: impl Hash) -> u128 {
         let [high, low] = [0_u8, 1].map(|half| u128::from(self.hasher.hash_one((half, &value))));
         high << 64 | low
@@ -164,12 +157,14 @@ impl Table {
         if self.count() > capacity {
             self.evict_down_to(capacity);
         }
+        // A widened window outlasts the source's keys, unless there are too many sources.
+        let has_room = self.sources.len() <= capacity;
         self.sources.retain(|_, source| {
             source.keys.shrink_to(2 * source.keys.len());
-            !source.keys.is_empty()
+            !source.keys.is_empty() || (has_room && source.window(base, now) > base)
         });
         self.len = self.count();
-        self.sweep_at = self.len + self.len / 10;
+        self.sweep_at = self.len + self.len.max(self.sources.len()) / 10;
     }
 
     fn evict_down_to(&mut self, kept: usize) {
