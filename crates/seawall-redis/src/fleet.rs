@@ -1,11 +1,10 @@
 use std::fmt;
-use std::sync::Arc;
 
 use seawall::Upstreams;
 use seawall::upstream::normalise;
 
 use crate::pause::{self, Switch};
-use crate::store::{Keys, Link, Store};
+use crate::store::Store;
 use crate::{Error, FleetStatus, budget};
 
 /// The replicas that use one namespace on one Redis or Valkey, be it a single server or a cluster.
@@ -25,7 +24,7 @@ impl Fleet {
     ///
     /// If the URL cannot be read.
     pub fn new(url: &str) -> Result<Self, Error> {
-        Ok(Self { store: Store::new(Arc::new(Link::new(url)?), Keys::default()) })
+        Ok(Self { store: Store::new(url)? })
     }
 
     /// Another fleet on the same Redis. Only replicas in one namespace share anything.
@@ -34,7 +33,7 @@ impl Fleet {
     ///
     /// Unless the name is 1 to 64 ASCII letters, digits, `-`, `_`, `.` or `:`.
     pub fn namespace(self, name: &str) -> Result<Self, Error> {
-        Ok(Self { store: self.store.with_keys(Keys::new(name)?) })
+        Ok(Self { store: self.store.in_namespace(name)? })
     }
 
     /// Makes a stack draw on the fleet's budgets and obey its pauses, for as long as it lives.
@@ -47,8 +46,8 @@ impl Fleet {
     ///
     /// # Errors
     ///
-    /// If Redis refuses the credentials or the database, or its certificate is not trusted. The stack is then as
-    /// it was.
+    /// If Redis refuses the credentials or the database, its certificate is not trusted, or a newer
+    /// release has moved the namespace to another format. The stack is then as it was.
     pub async fn join(&self, upstreams: &Upstreams) -> Result<(), Error> {
         let mut follower = pause::Follower::new(self.store.clone());
         if let Err(error) = follower.follow(upstreams).await

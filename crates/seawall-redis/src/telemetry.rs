@@ -34,3 +34,7 @@ pub(crate) fn joined(namespace: &str, replicas: u32) {
 pub(crate) fn cut_off(namespace: &str, error: &Error) {
     tracing::warn!(target: "seawall", namespace, %error, "cut off from the fleet; going on with a local share of the budget");
 }
+
+pub(crate) fn cannot_follow(namespace: &str, error: &Error) {
+    tracing::error!(target: "seawall", namespace, %error, "cannot follow the fleet's pauses");
+}

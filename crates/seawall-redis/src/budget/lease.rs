@@ -11,9 +11,6 @@ use tokio::time::Instant;
 
 use super::recent::Recent;
 
-/// Ten deposits of 0.1 are to buy one retry, whatever floats make of the sum.
-const ROUNDING: f64 = 1e-9;
-
 /// The part of a reserve that is left for quiet replicas, which busy ones would otherwise starve.
 const QUIET_SHARE: f64 = 0.1;
 /// A replica is quiet if it has lately asked for no more retries than two calls make.
@@ -128,7 +125,7 @@ impl Lease {
     pub(super) fn withdraw(&mut self) -> bool {
         self.is_quiet = self.demand.add(1.0, self.half_window(), self.now) <= QUIET_DEMAND;
         self.refusals = self.refusals.map(|_| 0);
-        let granted = self.tokens + ROUNDING >= 1.0;
+        let granted = reaches(self.tokens, 1.0);
         if granted {
             self.tokens = (self.tokens - 1.0).max(0.0);
         }
@@ -145,7 +142,7 @@ impl Lease {
     }
 
     pub(super) fn is_low(&self) -> bool {
-        self.tokens + ROUNDING < (self.base() / 2.0).max(1.0)
+        !reaches(self.tokens, (self.base() / 2.0).max(1.0))
     }
 
     fn is_alone(&self) -> bool {
@@ -198,7 +195,7 @@ impl Lease {
         };
         self.last_grant = Some((grant, self.now));
         self.add(grant.tokens);
-        let was_met = claim.want > 0.0 && grant.tokens >= claim.want * (1.0 - ROUNDING);
+        let was_met = claim.want > 0.0 && reaches(grant.tokens, claim.want);
         let refusals = self.refusals.map_or(0, |count| (count + 1).min(MOST_DOUBLINGS));
         self.refusals = (self.is_short() && !was_met).then_some(refusals);
     }
@@ -258,11 +255,11 @@ impl Lease {
     }
 
     fn is_short(&self) -> bool {
-        self.size() - self.tokens + ROUNDING >= 1.0 || self.tokens + ROUNDING < 1.0
+        reaches(self.size() - self.tokens, 1.0) || !reaches(self.tokens, 1.0)
     }
 
     fn has_credit(&self) -> bool {
-        self.credit.abs() + ROUNDING >= 1.0
+        reaches(self.credit.abs(), 1.0)
     }
 
     /// Takes from the pool without asking. It is told with the next claim.
@@ -276,6 +273,11 @@ impl Lease {
         self.tokens = total.min(self.size());
         self.credit += total - self.tokens;
     }
+}
+
+/// `amount >= mark`, for sums of fractions that have been through Redis, which keeps 14 digits.
+fn reaches(amount: f64, mark: f64) -> bool {
+    amount >= mark * (1.0 - 1e-9)
 }
 
 #[cfg(test)]

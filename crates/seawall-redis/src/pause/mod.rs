@@ -13,8 +13,8 @@ use tokio::time::{Instant, sleep};
 use directory::Directory;
 pub(crate) use orders::{Order, Orders, Switch};
 
-use crate::Error;
 use crate::store::{Bulletin, Store};
+use crate::{Error, telemetry};
 
 /// Short enough that an order which one replica has to copy for another arrives within a second.
 const POLL_EVERY: Duration = Duration::from_millis(250);
@@ -39,11 +39,19 @@ impl Follower {
     /// Follows the orders for as long as the stack lives.
     pub(crate) fn spawn(mut self, stack: WeakUpstreams) {
         tokio::spawn(async move {
+            let mut is_reported = false;
             loop {
                 sleep(POLL_EVERY).await;
                 let Some(stack) = stack.upgrade() else { return };
-                // The store has reported a failure, and the next round tries again.
-                let _ = self.follow(&stack).await;
+                // Whatever goes wrong, the next round tries again.
+                match self.follow(&stack).await {
+                    Ok(()) => is_reported = false,
+                    Err(error) if error.is_lasting() && !is_reported => {
+                        telemetry::cannot_follow(self.store.namespace(), &error);
+                        is_reported = true;
+                    }
+                    Err(_) => {}
+                }
             }
         });
     }

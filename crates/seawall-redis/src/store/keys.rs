@@ -7,7 +7,7 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 
 use crate::Error;
 
-const VERSION: &str = "v1";
+pub(super) const VERSION: &str = "v1";
 const LONGEST_NAMESPACE: usize = 64;
 
 /// A cluster would read braces as a hash tag. `#` and the space are our separators.
@@ -15,12 +15,12 @@ const ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b'{').add(b'}').add(b'#').add
 
 /// The keys of one namespace. Every script takes one key, so a cluster may put each anywhere.
 #[derive(Clone, Debug)]
-pub(crate) struct Keys {
+pub(super) struct Keys {
     pub(super) namespace: Arc<str>,
 }
 
 impl Keys {
-    pub(crate) fn new(namespace: &str) -> Result<Self, Error> {
+    pub(super) fn new(namespace: &str) -> Result<Self, Error> {
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte);
         if !(1..=LONGEST_NAMESPACE).contains(&namespace.len()) || !namespace.bytes().all(is_plain) {
             return Err(Error::lasting(format!(
@@ -83,7 +83,7 @@ mod tests {
     #[test]
     fn a_namespace_is_a_plain_word() {
         assert_eq!(Keys::new("shop:eu-1").unwrap().pauses(), "shop:eu-1:v1:pauses");
-        for bad in ["", "{tag}", "a b", "a*", &"n".repeat(65)] {
+        for bad in ["", "{tag}", "a b", "a*", &"n".repeat(65), &"n".repeat(640)] {
             assert!(Keys::new(bad).unwrap_err().to_string().contains("1 to 64"), "{bad}");
         }
     }

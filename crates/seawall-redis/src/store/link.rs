@@ -26,7 +26,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// After a failure to connect, requests fail at once for this long.
 const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 
-pub(crate) struct Link {
+pub(super) struct Link {
     info: ConnectionInfo,
     state: Mutex<State>,
 }
@@ -47,8 +47,21 @@ enum Transport {
     Cluster(ClusterConnection),
 }
 
+/// Not `redis::Script`, which loads a missing script on all of a cluster's nodes and fails if one
+/// is down.
+pub(super) struct Script {
+    source: &'static str,
+    hash: String,
+}
+
+impl Script {
+    pub(super) fn new(source: &'static str) -> Self {
+        Self { source, hash: redis::Script::new(source).get_hash().to_owned() }
+    }
+}
+
 impl Link {
-    pub(crate) fn new(url: &str) -> Result<Self, Error> {
+    pub(super) fn new(url: &str) -> Result<Self, Error> {
         // The URL is not quoted: what makes it unreadable is often a character in the password.
         let unreadable = |problem: &dyn std::fmt::Display| {
             Error::lasting(format!(
@@ -72,18 +85,25 @@ impl Link {
         self.info.addr().to_string()
     }
 
-    /// Sends a command. `fallback` is sent instead if Redis has not got the script that it names.
-    pub(super) async fn query<T: FromRedisValue>(
+    pub(super) async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, Error> {
+        self.connection().await?.query(command).await.map_err(|error| self.explain(&error))
+    }
+
+    pub(super) async fn run<T: FromRedisValue>(
         &self,
-        command: &Cmd,
-        fallback: impl FnOnce() -> Option<Cmd>,
+        script: &Script,
+        key: &str,
+        arguments: Vec<Vec<u8>>,
     ) -> Result<T, Error> {
+        let command = |verb, script: &str| {
+            let mut command = redis::cmd(verb);
+            command.arg(script).arg(1).arg(key).arg(&arguments);
+            command
+        };
         let connection = self.connection().await?;
-        let mut answer = connection.query(command).await;
-        if answer.as_ref().is_err_and(|error| error.code() == Some("NOSCRIPT"))
-            && let Some(fallback) = fallback()
-        {
-            answer = connection.query(&fallback).await;
+        let mut answer = connection.query(&command("EVALSHA", &script.hash)).await;
+        if answer.as_ref().is_err_and(|error| error.code() == Some("NOSCRIPT")) {
+            answer = connection.query(&command("EVAL", script.source)).await;
         }
         answer.map_err(|error| self.explain(&error))
     }

@@ -11,9 +11,8 @@ use redis::{FromRedisValue, ToRedisArgs};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-pub(crate) use keys::Keys;
-use keys::{escape, unescape};
-pub(crate) use link::Link;
+use keys::{Keys, VERSION, escape, unescape};
+use link::{Link, Script};
 
 use crate::budget::{Claim, Grant};
 use crate::pause::{Order, Orders, Switch};
@@ -26,6 +25,8 @@ static ROLL: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("roll.
 /// The fields of the hash of pauses.
 const REVISION: &str = "revision";
 const ORDER_PREFIX: &str = "upstream:";
+/// Set by a later release that has left these keys for those of another version.
+const SUPERSEDED_BY: &str = "superseded_by";
 
 /// How many upstreams are sent or asked about at once, so that Redis is never held up for long.
 const BATCH: usize = 500;
@@ -46,24 +47,13 @@ pub(crate) struct Bulletin {
     pub(crate) asked: Instant,
 }
 
-struct Script {
-    source: &'static str,
-    hash: String,
-}
-
-impl Script {
-    fn new(source: &'static str) -> Self {
-        Self { source, hash: redis::Script::new(source).get_hash().to_owned() }
-    }
-}
-
 impl Store {
-    pub(crate) fn new(link: Arc<Link>, keys: Keys) -> Self {
-        Self { link, keys }
+    pub(crate) fn new(url: &str) -> Result<Self, Error> {
+        Ok(Self { link: Arc::new(Link::new(url)?), keys: Keys::default() })
     }
 
-    pub(crate) fn with_keys(self, keys: Keys) -> Self {
-        Self { keys, ..self }
+    pub(crate) fn in_namespace(self, name: &str) -> Result<Self, Error> {
+        Ok(Self { keys: Keys::new(name)?, ..self })
     }
 
     pub(crate) fn address(&self) -> String {
@@ -139,12 +129,12 @@ impl Store {
     }
 
     pub(crate) async fn revision(&self) -> Result<Option<String>, Error> {
-        self.query(redis::cmd("HGET").arg(self.keys.pauses()).arg(REVISION), || None).await
+        self.query(redis::cmd("HGET").arg(self.keys.pauses()).arg(REVISION)).await
     }
 
     pub(crate) async fn orders(&self) -> Result<Orders, Error> {
-        let fields = self.query(redis::cmd("HGETALL").arg(self.keys.pauses()), || None).await?;
-        Ok(read_orders(&fields))
+        let fields = self.query(redis::cmd("HGETALL").arg(self.keys.pauses())).await?;
+        self.read_orders(&fields)
     }
 
     pub(crate) async fn give_order(&self, name: &str, switch: Switch) -> Result<(), Error> {
@@ -161,32 +151,38 @@ impl Store {
         let (server_time, mut fields): (_, HashMap<String, String>) =
             self.run(&PAUSES, &self.keys.pauses(), arguments).await?;
         let revision = fields.remove(REVISION);
-        Ok(Bulletin { revision, orders: read_orders(&fields), server_time, asked })
+        Ok(Bulletin { revision, orders: self.read_orders(&fields)?, server_time, asked })
     }
 
-    /// Not `redis::Script`'s way, which loads a missing script on all of a cluster's nodes and fails
-    /// if one is down.
+    /// Skips the fields that it does not know, so that a later release may add some.
+    fn read_orders(&self, fields: &HashMap<String, String>) -> Result<Orders, Error> {
+        let Some(version) = fields.get(SUPERSEDED_BY) else {
+            return Ok(fields
+                .iter()
+                .filter_map(|(field, value)| read_order(field, value))
+                .collect());
+        };
+        Err(Error::lasting(format!(
+            "a newer seawall has moved the namespace `{}` to format {:.16}, and this one knows only {VERSION}",
+            self.namespace(),
+            escape(version),
+        )))
+    }
+
     async fn run<T: FromRedisValue>(
         &self,
         script: &Script,
         key: &str,
         arguments: impl ToRedisArgs,
     ) -> Result<T, Error> {
-        let arguments = arguments.to_redis_args();
-        let call = |verb, script: &str| {
-            let mut command = redis::cmd(verb);
-            command.arg(script).arg(1).arg(key).arg(&arguments);
-            command
-        };
-        self.query(&call("EVALSHA", &script.hash), || Some(call("EVAL", script.source))).await
+        self.reported(self.link.run(script, key, arguments.to_redis_args()).await)
     }
 
-    async fn query<T: FromRedisValue>(
-        &self,
-        command: &redis::Cmd,
-        fallback: impl FnOnce() -> Option<redis::Cmd>,
-    ) -> Result<T, Error> {
-        let answer = self.link.query(command, fallback).await;
+    async fn query<T: FromRedisValue>(&self, command: &redis::Cmd) -> Result<T, Error> {
+        self.reported(self.link.query(command).await)
+    }
+
+    fn reported<T>(&self, answer: Result<T, Error>) -> Result<T, Error> {
         answer.inspect_err(|error| telemetry::request_failed(self.namespace(), error))
     }
 }
@@ -204,12 +200,8 @@ fn spell(switch: Switch) -> &'static str {
     }
 }
 
-/// Skips what it does not know, so that a later release may add fields.
-fn read_orders(fields: &HashMap<String, String>) -> Orders {
-    let read = |(field, value): (&String, &String)| {
-        let (word, at) = value.split_once(' ')?;
-        let switch = [Switch::Paused, Switch::Resumed].into_iter().find(|it| spell(*it) == word)?;
-        Some((unescape(field.strip_prefix(ORDER_PREFIX)?), Order { at: at.parse().ok()?, switch }))
-    };
-    fields.iter().filter_map(read).collect()
+fn read_order(field: &str, value: &str) -> Option<(String, Order)> {
+    let (word, at) = value.split_once(' ')?;
+    let switch = [Switch::Paused, Switch::Resumed].into_iter().find(|it| spell(*it) == word)?;
+    Some((unescape(field.strip_prefix(ORDER_PREFIX)?), Order { at: at.parse().ok()?, switch }))
 }

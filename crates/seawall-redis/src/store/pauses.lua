@@ -1,5 +1,6 @@
 -- Merges orders into the hash in KEYS[1], and returns the time and the hash. ARGV holds a field, a
 -- switch and a time for each; a time of 0 means a new order. Times are milliseconds.
+-- A hash that a later release has marked as superseded is left as it is.
 
 -- For this long a resume overrules a replica that still remembers the pause before it.
 local MEMORY = 7 * 24 * 60 * 60 * 1000
@@ -11,6 +12,7 @@ local orders, newest, revision = {}, 0, nil
 local stored = redis.call('HGETALL', KEYS[1])
 for index = 1, #stored, 2 do
   local field, switch, at = stored[index], stored[index + 1]:match('^(%l+) (%d+)$')
+  if field == 'superseded_by' then return { now, stored } end
   if field == 'revision' then revision = stored[index + 1] end
   if switch then
     orders[field] = { switch = switch, at = tonumber(at) }

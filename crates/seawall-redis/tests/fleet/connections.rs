@@ -1,12 +1,13 @@
 //! Passwords, TLS, clusters, and the stored format.
 
-use std::sync::Arc;
+use std::io;
 
+use parking_lot::Mutex;
 use seawall::{BudgetService, Policy, SeawallLayer};
 use seawall_redis::Fleet;
 
 use crate::server::{Server, free_port};
-use crate::support::{Replica, UPSTREAM, eventually, pool, storm, this_test, timeless};
+use crate::support::{Replica, SECOND, UPSTREAM, eventually, pool, storm, this_test, timeless};
 
 /// Uses every script and command that there is.
 async fn exercise(fleet: &Fleet) {
@@ -20,6 +21,25 @@ async fn exercise(fleet: &Fleet) {
     }
 }
 
+/// Reads what all tests in this process log from now on.
+fn log() -> impl Fn() -> String {
+    static LOG: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+    struct Writer;
+    impl io::Write for Writer {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            LOG.lock().write(bytes)
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG);
+    // Another test may have been first.
+    let _ = subscriber.with_writer(|| Writer).try_init();
+    || String::from_utf8_lossy(&LOG.lock()).into_owned()
+}
+
 async fn refusal(url: &str) -> String {
     let error = Fleet::new(url).unwrap().join(SeawallLayer::default().upstreams()).await;
     let error = error.unwrap_err();
@@ -29,9 +49,7 @@ async fn refusal(url: &str) -> String {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_password_works_and_is_never_shown() {
-    let log = tempfile::NamedTempFile::new().unwrap();
-    let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG);
-    subscriber.with_writer(Arc::new(log.reopen().unwrap())).init();
+    let logged = log();
     let mut server = Server::with(&["--requirepass", "hunter/2"]).await;
     let url = |credentials| format!("redis://{credentials}127.0.0.1:{}/3", server.port);
 
@@ -43,7 +61,6 @@ async fn a_password_works_and_is_never_shown() {
     exercise(&fleet).await;
     let _replica = Replica::join(&fleet, Policy::new()).await;
     server.kill();
-    let logged = || std::fs::read_to_string(log.path()).unwrap();
     let address = format!("Redis at 127.0.0.1:{}", server.port);
     let is_loss = |line: &str| line.contains("cut off from the fleet") && line.contains(&address);
     eventually("the loss is logged", async || logged().lines().any(is_loss)).await;
@@ -212,4 +229,31 @@ async fn version_1_of_the_keys_is_read() {
     assert_eq!(Vec::from_iter(rows), [("pay ments", "https://pay.example", true, Some(42.5))]);
     assert_eq!(status.replicas, 1);
     assert!(Replica::join(&server.fleet(), Policy::new()).await.is_paused("pay ments"));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_namespace_that_has_moved_to_another_format_is_an_error_and_is_left_alone() {
+    let (logged, server) = (log(), Server::start().await);
+    let fleet = server.fleet();
+    fleet.pause("shop").await.unwrap();
+    let replica = Replica::join(&fleet, timeless()).await;
+
+    server.run::<()>("HSET seawall:v1:pauses superseded_by v2 revision moved");
+
+    let stored = || server.run::<Vec<String>>("HGETALL seawall:v1:pauses");
+    let (before, message) = (stored(), "to format v2, and this one knows only v1");
+    for error in [
+        fleet.join(SeawallLayer::default().upstreams()).await.unwrap_err(),
+        fleet.pause("mail").await.unwrap_err(),
+        fleet.resume("shop").await.unwrap_err(),
+        fleet.status().await.unwrap_err(),
+    ] {
+        assert!(error.to_string().contains(message), "{error}");
+    }
+    eventually("the replica says so", async || logged().contains(message)).await;
+    tokio::time::sleep(SECOND).await;
+    assert_eq!((logged().matches(message).count(), stored()), (1, before));
+    assert!(replica.is_paused("shop"));
+    assert_eq!(replica.call(UPSTREAM, 1).await, 2);
 }

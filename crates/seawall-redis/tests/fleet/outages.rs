@@ -1,7 +1,10 @@
 //! Outages of Redis itself.
 
+use std::pin::pin;
+use std::task::{Context, Waker};
+
 use seawall_redis::Fleet;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::server::{Server, free_port};
 use crate::support::{
@@ -58,6 +61,48 @@ async fn calls_go_on_while_redis_hangs() {
     until_metric(&recorder, "connected", 1).await;
     let more = storm(&replicas, UPSTREAM).await;
     assert!(retries + more <= *FOUR_SHARES.end(), "{retries} + {more}");
+}
+
+/// Ten times the time that it has to answer.
+#[test]
+#[ignore = "needs redis-server"]
+fn a_redis_that_hangs_for_ten_seconds_delays_no_call_and_fills_no_memory() {
+    const CAP: u64 = 4 << 20;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let recorder = recorder();
+    let _installed = metrics::set_default_local_recorder(&recorder);
+    let server = runtime.block_on(Server::start());
+    let replica = runtime.block_on(Replica::join(&server.fleet(), timeless()));
+    let traffic = async |time| {
+        let end = Instant::now() + time;
+        while Instant::now() < end {
+            for host in 0..100 {
+                let url = format!("http://host{host}.test");
+                let call = pin!(tokio::task::unconstrained(replica.succeed(&url, 5)));
+                assert!(call.poll(&mut Context::from_waker(Waker::noop())).is_ready());
+            }
+            sleep(SECOND / 20).await;
+        }
+    };
+    let test = async {
+        traffic(SECOND).await;
+        server.signal("STOP");
+        let (fleet, stopped) = (server.fleet(), Instant::now());
+        let order = async { (fleet.pause("shop").await.unwrap_err(), stopped.elapsed()) };
+        let ((error, waited), ()) = tokio::join!(order, traffic(10 * SECOND));
+        assert!(error.to_string().contains("no answer within"), "{error}");
+        assert!(waited < 10 * SECOND, "{waited:?}");
+        until_metric(&recorder, "connected", 0).await;
+        until_metric(&recorder, "local_budgets", 100).await;
+        assert_eq!(replica.call("http://host0.test", 3).await, 4);
+
+        server.signal("CONT");
+        until_metric(&recorder, "connected", 1).await;
+        until_metric(&recorder, "local_budgets", 0).await;
+    };
+    let peak = allocation_counter::measure(|| runtime.block_on(test)).bytes_max;
+    println!("100 upstreams, with Redis stopped for 10 s: a peak of {} KiB", peak >> 10);
+    assert!(peak <= CAP, "{peak} bytes are more than {CAP}");
 }
 
 #[tokio::test]
