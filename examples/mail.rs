@@ -5,6 +5,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
+use std::error::Error;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -50,7 +51,7 @@ async fn main() -> Result<(), BoxError> {
                 queue.push(Reverse(Job { due: Instant::now() + after, attempts, ..job }));
             }
             Decision::GiveUp { reason, error } => {
-                let cause = error.into_source().map_or(String::new(), |cause| cause.to_string());
+                let cause = error.source().map_or(String::new(), ToString::to_string);
                 println!("set aside the mail to {} ({reason}): {cause}", job.to);
             }
         }
@@ -94,4 +95,4 @@ impl fmt::Display for NoSuchMailbox {
     }
 }
 
-impl std::error::Error for NoSuchMailbox {}
+impl Error for NoSuchMailbox {}

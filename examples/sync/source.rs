@@ -9,10 +9,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{Request, StatusCode, Uri};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use seawall::Verdict;
-use seawall::protocol::http::ClassifyBodyLayer;
+use seawall::protocol::http::Peek;
 use seawall::resume::sqlite::{Database, Writes};
 use seawall::resume::{Step, check_status};
+use seawall::{Seawall, Verdict};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tower::{BoxError, Layer, ServiceExt};
@@ -49,7 +49,7 @@ struct Page {
 
 pub(crate) struct Source {
     url: String,
-    client: <ClassifyBodyLayer as Layer<Client>>::Service,
+    client: Seawall<Peek<Client>>,
     database: Database,
     /// Hashes of the cursors that have come since the last new item.
     barren: Mutex<HashSet<u64>>,

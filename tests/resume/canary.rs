@@ -43,7 +43,7 @@ async fn spends_no_budget_and_moves_no_breaker() {
     let fail = async || layer.plain("crm").retry(async || Err::<(), _>(reset())).await;
     for _ in 0..30 {
         let expired = canary.check(take, async |_| Err::<(), _>(Stale)).await;
-        assert!(matches!(expired, Finding::Expired { age } if age < ASSUMED));
+        assert!(matches!(expired, Finding::Expired { age, .. } if age < ASSUMED));
         let broken =
             async |_| Err::<(), _>(reset()).inspect_err(|_| calls.update(|calls| calls + 1));
         assert!(matches!(canary.check(take, broken).await, Finding::Inconclusive(_)));

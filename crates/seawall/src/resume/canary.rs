@@ -39,10 +39,12 @@ pub struct Canary {
 /// What one check found.
 #[derive(Debug)]
 #[must_use]
+#[non_exhaustive]
 pub enum Finding {
     /// The cursor still worked.
     Held,
     /// The cursor was stale before its time.
+    #[non_exhaustive]
     Expired {
         /// The most that its age can have been.
         age: Duration,

@@ -3,7 +3,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use futures_core::Stream;
+use futures_util::Stream;
 use http_body::{Body, Frame, SizeHint};
 use parking_lot::Mutex;
 use pin_project::pin_project;

@@ -6,8 +6,7 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_core::Stream;
-use futures_util::stream;
+use futures_util::{Stream, stream};
 use http::header::{IF_RANGE, RANGE};
 use http::request::Parts;
 use http::{Request, Response};
@@ -61,9 +60,17 @@ where
     R: Body<Data = Bytes, Error: Into<BoxError>>,
 {
     pub(super) fn new(origin: Origin<S>, object: Object, body: R) -> Self {
-        let (offset, passed_on, tail, progress, waited, token) = Default::default();
-        let body = Some(Box::pin(body));
-        Self { origin, object, body, offset, passed_on, tail, progress, waited, token }
+        Self {
+            origin,
+            object,
+            body: Some(Box::pin(body)),
+            offset: 0,
+            passed_on: 0,
+            tail: VecDeque::new(),
+            progress: Progress::default(),
+            waited: Duration::ZERO,
+            token: None,
+        }
     }
 
     pub(super) fn frames<B: Default>(self) -> impl Stream<Item = Result<Frame<Bytes>, BoxError>>
@@ -80,17 +87,20 @@ where
         S: Service<Request<B>, Response = Response<R>, Error = Error>,
     {
         while let Some(body) = &mut self.body {
-            let frame = body.frame().await.map(|frame| frame.map_err(Into::into));
             let is_whole = self.offset >= self.object.length.unwrap_or(self.passed_on);
-            let failure = match frame.map(|frame| frame.map(Frame::into_data)) {
-                Some(Ok(Ok(data))) => match self.new_part_of(data)? {
-                    data if data.is_empty() => continue,
-                    data => return Ok(Some(Frame::data(data))),
+            let cut_short = || io::Error::from(io::ErrorKind::UnexpectedEof).into();
+            let failure = match body.frame().await {
+                Some(Ok(frame)) => match frame.into_data() {
+                    Ok(data) => match self.new_part_of(data)? {
+                        new if new.is_empty() => continue,
+                        new => return Ok(Some(Frame::data(new))),
+                    },
+                    Err(trailers) if is_whole => return Ok(Some(trailers)),
+                    Err(_) => cut_short(),
                 },
-                Some(Ok(Err(trailers))) if is_whole => return Ok(Some(trailers)),
+                Some(Err(failure)) => failure.into(),
                 None if is_whole => break,
-                Some(Err(failure)) => failure,
-                Some(Ok(Err(_))) | None => io::Error::from(io::ErrorKind::UnexpectedEof).into(),
+                None => cut_short(),
             };
             self.body = None;
             let wait = self.plan().map_err(|stop| self.give_up(failure, stop))?;
