@@ -180,8 +180,10 @@ fn an_error_from_a_file_names_the_path() {
         assert!(message.starts_with(&format!("{}: {expected}", path.display())), "{message}");
     };
     check("cannot be read");
-    std::fs::write(&path, "\n").unwrap();
-    check("is empty");
+    for empty in ["", "\n", "\u{feff}\r\n"] {
+        std::fs::write(&path, empty).unwrap();
+        check("is empty");
+    }
     std::fs::write(&path, "[default]\nmax_attempts = 0").unwrap();
     check("line 2: `max_attempts`");
     std::fs::write(&path, b"[default]\n# caf\xe9").unwrap();

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::Policy;
 #[cfg(feature = "config")]
-use super::config::{Field, Value};
+use super::config::{Field, Spelled};
 use crate::backoff::{Growth, Jitter, JitterBackoff};
 
 /// Which requests may be sent again after a transient failure.
@@ -103,10 +103,10 @@ macro_rules! options {
             key: $key,
             scope: Scope::$scope,
             read: |overrides, entry| {
-                overrides.$name = Some(Value::read(entry, options!(@none $($none)?))?);
+                overrides.$name = Some(options!(@read entry $($none)?)?);
                 Ok(())
             },
-            write: |settings| settings.$name.write(options!(@none $($none)?)),
+            write: |settings| options!(@write settings.$name $(, $none)?),
         },)*];
 
         impl Policy {
@@ -122,9 +122,11 @@ macro_rules! options {
     };
     // An option without an argument type has a method that is written by hand.
     (@method $name:ident) => {};
-    // How a file spells `None`.
-    (@none) => { "off" };
-    (@none $word:literal) => { $word };
+    // An `Option` has a word that stands for `None` in a file.
+    (@read $entry:ident) => { Spelled::parse($entry) };
+    (@read $entry:ident $none:literal) => { Spelled::parse_or($entry, $none) };
+    (@write $value:expr) => { $value.spell() };
+    (@write $value:expr, $none:literal) => { $value.as_ref().map_or($none.into(), Spelled::spell) };
 }
 
 options! {
@@ -152,12 +154,14 @@ options! {
     Call "max_hint" max_hint(Duration): Duration = Duration::from_secs(30);
 
     /// How long a whole call may take to get its response head, waits included. Default: no limit.
-    Call "deadline" deadline(impl Into<Option<Duration>>): Option<Duration> = None;
+    Call "deadline" deadline(impl Into<Option<Duration>>): Option<Duration> = None,
+        none is "off";
 
     /// How long one attempt may take to get its response head. [`ClassifyLayer`](crate::ClassifyLayer)
     /// keeps this time, below the breaker, so that the breaker sees a failure and not a cancelled
     /// call. Default: no limit.
-    Call "attempt_timeout" attempt_timeout(impl Into<Option<Duration>>): Option<Duration> = None;
+    Call "attempt_timeout" attempt_timeout(impl Into<Option<Duration>>): Option<Duration> = None,
+        none is "off";
 
     /// How much of a streamed request body is kept for a retry. A longer body is sent once. A body
     /// that is whole in memory is shared, whatever its size. Default: 64 KiB.
@@ -173,7 +177,7 @@ options! {
 
     /// Sends a second attempt beside a slow one, if the request may be repeated. The budget pays
     /// for it, the first good answer wins, and the other attempt is cancelled. Default: off.
-    Call "hedge" hedge(impl Into<Option<Hedge>>): Option<Hedge> = None;
+    Call "hedge" hedge(impl Into<Option<Hedge>>): Option<Hedge> = None, none is "off";
 
     /// For how long a request that used all its attempts, while the upstream served others, is sent
     /// only once. Zero turns this off. Default: a minute after its last failure.
@@ -205,7 +209,8 @@ options! {
 
     /// Also opens the breaker on a failure rate over a sliding window. Default: off.
     Route "breaker.failure_rate"
-        breaker_failure_rate(impl Into<Option<FailureRate>>): Option<FailureRate> = None;
+        breaker_failure_rate(impl Into<Option<FailureRate>>): Option<FailureRate> = None,
+        none is "off";
 
     /// The shortest time between probes, before jitter. Default: 100 ms.
     Route "breaker.min_open" breaker_min_open(Duration): Duration = Duration::from_millis(100);
@@ -222,11 +227,12 @@ options! {
 
     /// Pauses an upstream after this many failures in a row, final ones included, until someone
     /// resumes it. Default: never.
-    Upstream "pause_after" pause_after(impl Into<Option<u32>>): Option<u32> = None;
+    Upstream "pause_after" pause_after(impl Into<Option<u32>>): Option<u32> = None, none is "off";
 
     /// The most calls that one upstream may have under way, those that wait to retry included; any
     /// more fail at once. Default: no limit.
-    Upstream "max_in_flight" max_in_flight(impl Into<Option<u32>>): Option<u32> = None;
+    Upstream "max_in_flight" max_in_flight(impl Into<Option<u32>>): Option<u32> = None,
+        none is "off";
 
     /// How many upstreams are tracked. Past it, idle healthy ones are forgotten first, and a paused
     /// one never. Default: 10,000.
@@ -237,7 +243,7 @@ options! {
     Stack "max_labels" max_labels(u32): u32 = 256;
 
     /// Makes all jitter repeatable, for tests and simulations. Default: fresh randomness.
-    Stack "seed" seed(u64): Option<u64> = None;
+    Stack "seed" seed(u64): Option<u64> = None, none is "off";
 }
 
 impl Overrides {

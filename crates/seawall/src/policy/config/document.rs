@@ -9,8 +9,7 @@ use super::value::Spelled;
 use crate::backoff::{Growth, JitterBackoff};
 use crate::policy::Rules;
 use crate::policy::error::Part;
-use crate::policy::options::Scope;
-use crate::policy::options::{FIELDS, Overrides};
+use crate::policy::options::{FIELDS, Overrides, Scope};
 use crate::policy::preset::Preset;
 use crate::{Policy, PolicyError, Route, Upstream};
 

@@ -12,19 +12,21 @@ use std::path::Path;
 
 pub use effective::{Effective, Source};
 use entry::Entry;
-pub(super) use value::Value;
+pub(super) use value::Spelled;
 
-use super::options::Overrides;
+use super::options::{Overrides, Scope};
 use super::{Policy, PolicyError, Settings};
 use crate::SeawallLayer;
 
 /// Room for about 10,000 routes.
 const SIZE_LIMIT: usize = 1 << 20;
 
+const BYTE_ORDER_MARK: &str = "\u{feff}";
+
 /// One option as a file has it.
 pub(super) struct Field {
     pub(super) key: &'static str,
-    pub(super) scope: super::options::Scope,
+    pub(super) scope: Scope,
     pub(super) read: fn(&mut Overrides, &Entry<'_>) -> Result<(), PolicyError>,
     pub(super) write: fn(&Settings) -> toml::Value,
 }
@@ -92,7 +94,7 @@ fn read_file(path: &Path) -> Result<Policy, PolicyError> {
         .map_err(|error| PolicyError::new("", format!("cannot be read: {error}")))?;
     check_size(&bytes)?;
     // Valid TOML, but far more often a file that is being written, or that a script failed to fill.
-    if bytes.trim_ascii().is_empty() {
+    if bytes.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(&bytes).trim_ascii().is_empty() {
         return Err(PolicyError::new("", "is empty; write `[default]` for the defaults"));
     }
     document::read(str::from_utf8(&bytes).map_err(|error| {

@@ -35,39 +35,18 @@ const CODES: [&str; 17] = [
     "UNAUTHENTICATED",
 ];
 
-/// The type of an option. `none` is that option's word for `None`.
-pub(crate) trait Value: Sized {
-    fn read(entry: &Entry<'_>, none: &'static str) -> Result<Self, PolicyError>;
-
-    fn write(&self, none: &'static str) -> Toml;
-}
-
-/// A type that always has a value.
-pub(super) trait Spelled: Sized {
+/// The type of an option.
+pub(crate) trait Spelled: Sized {
     fn parse(entry: &Entry<'_>) -> Result<Self, PolicyError>;
 
     fn spell(&self) -> Toml;
-}
 
-impl<T: Spelled> Value for T {
-    fn read(entry: &Entry<'_>, _: &'static str) -> Result<Self, PolicyError> {
-        T::parse(entry)
-    }
-
-    fn write(&self, _: &'static str) -> Toml {
-        self.spell()
-    }
-}
-
-impl<T: Spelled> Value for Option<T> {
-    fn read(entry: &Entry<'_>, none: &'static str) -> Result<Self, PolicyError> {
-        (!entry.is(none))
-            .then(|| T::parse(&Entry { none: Some(none), ..entry.clone() }))
-            .transpose()
-    }
-
-    fn write(&self, none: &'static str) -> Toml {
-        self.as_ref().map_or(none.into(), T::spell)
+    /// Reads a value that may be the word `none` instead.
+    fn parse_or(entry: &Entry<'_>, none: &'static str) -> Result<Option<Self>, PolicyError> {
+        if entry.is(none) {
+            return Ok(None);
+        }
+        Self::parse(&Entry { none: Some(none), ..entry.clone() }).map(Some)
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use json::{Node, Object};
 
-use super::check_size;
+use super::{BYTE_ORDER_MARK, check_size};
 use crate::policy::error::quote;
 use crate::policy::matching::Pattern;
 use crate::policy::names;
@@ -71,7 +71,7 @@ impl Import {
         // Early, because each route gets a copy of it.
         names::upstream(upstream)?;
         check_size(json.as_bytes())?;
-        let json = serde_json::from_str(json.trim_start_matches('\u{feff}'))
+        let json = serde_json::from_str(json.trim_start_matches(BYTE_ORDER_MARK))
             .map_err(|error| PolicyError::new("", format!("this is not valid JSON: {error}")))?;
         let mut config = Node::root(json).object()?;
         let (mut import, mut paths) = (Self::default(), HashSet::new());
