@@ -34,6 +34,7 @@ fn the_upstream_decides_then_the_path_then_the_method_in_any_order() {
             policy(&format!("upstream.a.url = 'http://a'\nroute = [{}]", routes.join(",")));
         for (upstream, method, path, expected) in [
             ("http://b", "GET", "/users/me", "get me"),
+            ("http://b", "GET", "/users/me?next=/teams", "get me"),
             ("http://b", "PUT", "/users/me", "put user"),
             ("http://b", "HEAD", "/users/me", "user"),
             ("http://b", "POST", "/users/7", "user"),

@@ -28,7 +28,8 @@ pub struct Explanation {
 }
 
 impl Policy {
-    /// What this policy means for a request. `upstream` is a name or a URL.
+    /// What this policy means for a request. `upstream` is a name or a URL. A query after `path`
+    /// makes no difference, as in a real request.
     ///
     /// ```
     /// use seawall::Policy;
@@ -52,6 +53,7 @@ impl Policy {
         let rules = Rules::new(self.clone())?;
         let upstream = rules.upstream(&normalise(upstream));
         let name = upstream.identity.as_ref().map(|identity| identity.name.clone());
+        let path = path.split(['?', '#']).next().unwrap_or_default();
         let index = upstream.find_route(&method.to_ascii_uppercase(), path);
         let route = index.map(|index| rules.route(upstream, index));
         let settings = route.as_ref().map_or(&*upstream.settings, |route| &route.settings).clone();
