@@ -93,12 +93,13 @@ impl Policy {
 
     /// The options that it names, at any level.
     pub(crate) fn keys(&self) -> impl Iterator<Item = &'static str> {
+        self.levels().flat_map(Overrides::named).map(|(key, _)| key)
+    }
+
+    /// What each upstream, each route and the top override.
+    fn levels(&self) -> impl Iterator<Item = &Overrides> {
         let upstreams = self.upstreams.iter().map(|upstream| &upstream.policy);
         let routes = self.routes.iter().map(|route| &route.policy);
-        upstreams
-            .chain(routes)
-            .chain([self])
-            .flat_map(|part| part.overrides.named())
-            .map(|(key, _)| key)
+        upstreams.chain(routes).chain([self]).map(|level| &level.overrides)
     }
 }

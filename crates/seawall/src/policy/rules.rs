@@ -77,12 +77,7 @@ impl Rules {
             }
         }
 
-        let upstreams = policy.upstreams.iter().map(|upstream| &upstream.policy);
-        let routes = policy.routes.iter().map(|route| &route.policy);
-        let times_attempts = upstreams
-            .chain(routes)
-            .chain([&policy])
-            .any(|part| part.overrides.attempt_timeout.flatten().is_some());
+        let times_attempts = policy.levels().any(|level| level.attempt_timeout.flatten().is_some());
         let labels = policy.routes.iter().map(|route| route.label().into_owned()).collect();
         let default = UpstreamRules::new(None, top, [None, general]);
         Ok(Self { policy, default, named, labels, times_attempts, retired: AtomicBool::new(false) })

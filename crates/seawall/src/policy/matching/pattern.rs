@@ -59,14 +59,9 @@ fn segment(source: &str) -> Result<(Kind, String), String> {
                 text.extend(characters.next());
             }
             '{' | '}' => {
-                let inside = characters.as_str().strip_suffix('}').filter(|_| character == '{');
-                return match inside.map(|it| it.strip_prefix('*').ok_or(it)) {
-                    Some(Ok(name)) if is_name(name) => Ok((Kind::CatchAll, text)),
-                    Some(Err(name)) if is_name(name) => Ok((Kind::Parameter, text)),
-                    _ => {
-                        fault("a parameter is a plain `{name}` or `{*name}` that ends its segment")
-                    }
-                };
+                let kind = parameter(characters.as_str()).filter(|_| character == '{');
+                let advice = "a parameter is a plain `{name}` or `{*name}` that ends its segment";
+                return kind.map_or_else(|| fault(advice), |kind| Ok((kind, text)));
             }
             ':' if text.is_empty() => return fault("write a parameter as `{name}`"),
             '<' | '>' => return fault("write a parameter as `{name}`"),
@@ -78,6 +73,13 @@ fn segment(source: &str) -> Result<(Kind, String), String> {
     Ok((Kind::Text, text))
 }
 
-fn is_name(name: &str) -> bool {
-    !name.is_empty() && name.chars().all(|it| it.is_alphanumeric() || matches!(it, '_' | '-'))
+/// The parameter that `rest`, which follows an opening brace, is all of.
+fn parameter(rest: &str) -> Option<Kind> {
+    let inside = rest.strip_suffix('}')?;
+    let (kind, name) = match inside.strip_prefix('*') {
+        Some(name) => (Kind::CatchAll, name),
+        None => (Kind::Parameter, inside),
+    };
+    let is_allowed = |it: char| it.is_alphanumeric() || matches!(it, '_' | '-');
+    (!name.is_empty() && name.chars().all(is_allowed)).then_some(kind)
 }
