@@ -1,13 +1,9 @@
-//! Changes of state, as an endless body of JSON lines.
+//! Changes of state, as an endless stream of JSON lines.
 
-use std::convert::Infallible;
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_core::future::BoxFuture;
-use http_body::{Body, Frame};
+use futures_util::{Stream, StreamExt, stream};
 use serde_json::json;
 use tokio::sync::broadcast::Receiver;
 
@@ -18,19 +14,17 @@ use crate::upstream::{State, StateChange};
 /// An empty line this often keeps proxies from closing the stream, and finds a reader that is gone.
 const HEARTBEAT: Duration = Duration::from_secs(15);
 
-pub(super) struct Changes {
-    upstreams: Upstreams,
-    next: BoxFuture<'static, Chunk>,
-}
-
 /// What to send, and where to read on.
 type Chunk = (Bytes, Receiver<StateChange>);
 
-impl Changes {
-    pub(super) fn new(upstreams: &Upstreams) -> Self {
-        let next = Box::pin(std::future::ready(present(upstreams)));
-        Self { upstreams: upstreams.clone(), next }
-    }
+/// Every upstream's state as it is now, and then each change.
+pub(super) fn stream(upstreams: Upstreams) -> impl Stream<Item = Bytes> {
+    let (first, changes) = present(&upstreams);
+    let rest = stream::unfold((upstreams, changes), |(upstreams, changes)| async {
+        let (lines, changes) = following(&upstreams, changes).await;
+        Some((lines, (upstreams, changes)))
+    });
+    stream::iter([first]).chain(rest)
 }
 
 fn present(upstreams: &Upstreams) -> Chunk {
@@ -40,29 +34,15 @@ fn present(upstreams: &Upstreams) -> Chunk {
     (all.iter().flat_map(|status| entry(&status.name, None, status.state)).collect(), changes)
 }
 
-async fn following(upstreams: Upstreams, mut changes: Receiver<StateChange>) -> Chunk {
+async fn following(upstreams: &Upstreams, mut changes: Receiver<StateChange>) -> Chunk {
     match tokio::time::timeout(HEARTBEAT, changes.recv()).await {
         Ok(Ok(change)) => (entry(&change.upstream, change.route.as_deref(), change.state), changes),
         // The reader has fallen behind, and starts again from the present.
-        Ok(Err(_)) => present(&upstreams),
+        Ok(Err(_)) => present(upstreams),
         Err(_) => (Bytes::from_static(b"\n"), changes),
     }
 }
 
 fn entry(name: &str, route: Option<&str>, state: State) -> Bytes {
     line(&json!({ "name": name, "route": route, "state": state.as_str() }))
-}
-
-impl Body for Changes {
-    type Data = Bytes;
-    type Error = Infallible;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        let (lines, changes) = ready!(self.next.as_mut().poll(cx));
-        self.next = Box::pin(following(self.upstreams.clone(), changes));
-        Poll::Ready(Some(Ok(Frame::data(lines))))
-    }
 }

@@ -14,7 +14,6 @@ use http_body_util::combinators::UnsyncBoxBody;
 use percent_encoding::percent_decode_str;
 use tower::Service;
 
-use changes::Changes;
 pub use guard::InvalidToken;
 use guard::Token;
 use reply::{Refusal, Row};
@@ -77,7 +76,7 @@ impl AdminService {
             ("upstreams", &Method::GET) => {
                 Ok(reply::json(&Vec::from_iter(self.upstreams.list().into_iter().map(Row::from))))
             }
-            ("changes", &Method::GET) => Ok(reply::lines(Changes::new(&self.upstreams))),
+            ("changes", &Method::GET) => Ok(reply::lines(changes::stream(self.upstreams.clone()))),
             ("pause", &Method::PUT) => self.switch(uri, Upstreams::pause),
             ("resume", &Method::PUT) => self.switch(uri, Upstreams::resume),
             ("upstreams" | "changes", _) => Err(Refusal::MethodIsNot("GET")),

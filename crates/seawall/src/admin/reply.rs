@@ -1,13 +1,14 @@
 //! The admin service's answers.
 
 use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
 use http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Response, StatusCode};
-use http_body_util::Full;
+use http_body::Frame;
+use http_body_util::{Full, StreamBody};
 use serde::Serialize;
 
 use super::AdminBody;
-use super::changes::Changes;
 use crate::upstream::Status;
 
 /// How many of the known upstreams an error names. A crawler has thousands.
@@ -34,8 +35,9 @@ pub(super) fn json(value: &impl Serialize) -> Response<AdminBody> {
     respond("application/json", AdminBody::new(Full::new(line(value))))
 }
 
-pub(super) fn lines(changes: Changes) -> Response<AdminBody> {
-    respond("application/x-ndjson", AdminBody::new(changes))
+pub(super) fn lines(lines: impl Stream<Item = Bytes> + Send + 'static) -> Response<AdminBody> {
+    let frames = lines.map(|line| Ok(Frame::data(line)));
+    respond("application/x-ndjson", AdminBody::new(StreamBody::new(frames)))
 }
 
 pub(super) fn line(value: &impl Serialize) -> Bytes {
