@@ -3,6 +3,7 @@
 mod operate;
 mod policy;
 mod simulate;
+mod terminal;
 
 use std::process::ExitCode;
 

@@ -1,6 +1,8 @@
 //! `seawall status`, `pause` and `resume`, against a real admin service.
 
-use assert_cmd::cargo::cargo_bin_cmd;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::process::Command;
+
 use axum::Router;
 use seawall::admin::AdminService;
 use seawall::upstream::State;
@@ -8,6 +10,8 @@ use seawall::{Policy, SeawallLayer, Upstream, Upstreams};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
+
+const SEAWALL: &str = env!("CARGO_BIN_EXE_seawall");
 
 struct Server {
     url: String,
@@ -35,7 +39,7 @@ fn admin(token: Option<&str>) -> (Server, Upstreams) {
 
 /// Standard output after a success, and standard error after a failure.
 fn seawall(args: &[&str], url: &str, token: Option<&str>) -> Result<String, String> {
-    let mut command = cargo_bin_cmd!("seawall");
+    let mut command = Command::new(SEAWALL);
     command.args(args).args(["--admin", url]).env_remove("SEAWALL_ADMIN_TOKEN");
     let output = command.envs(token.map(|token| ("SEAWALL_ADMIN_TOKEN", token))).output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
@@ -130,6 +134,46 @@ fn a_wrong_address_is_named_as_the_cause() {
     }
 }
 
+/// The URL of a server that answers one request with `start`, and then so many spaces.
+fn answering(start: &'static str, spaces: u64) -> String {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        let (mut socket, _) = listener.accept()?;
+        BufReader::new(&socket).lines().map_while(Result::ok).find(String::is_empty);
+        socket.write_all(start.as_bytes())?;
+        std::io::copy(&mut std::io::repeat(b' ').take(spaces), &mut socket)
+    });
+    url
+}
+
+#[test]
+fn a_server_that_was_reached_is_not_called_unreachable() {
+    for (start, complaint) in [
+        ("", "no answer in HTTP from"),
+        ("-ERR unknown command\r\n", "no answer in HTTP from"),
+        ("HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\n[", "broke off"),
+    ] {
+        let error = seawall(&["status"], &answering(start, 0), None).unwrap_err();
+        assert!(error.contains(complaint) && !error.contains("cannot reach"), "{error}");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_answer_of_ten_times_the_limit_is_refused_within_a_cap_on_memory() {
+    let status = |spaces| {
+        let url = answering("HTTP/1.1 200 OK\r\n\r\n[]", spaces);
+        // 256 MiB.
+        let capped = r#"ulimit -d 262144 && exec "$0" status --json --admin "$1""#;
+        let output = Command::new("sh").args(["-c", capped, SEAWALL, &url]).output().unwrap();
+        (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    };
+    assert_eq!(status((64 << 20) - 2), (Some(0), "[]\n".into()));
+    let (code, error) = status(640 << 20);
+    assert!(code == Some(1) && error.ends_with("longer than the limit of 64 MiB\n"), "{error}");
+}
+
 #[test]
 fn a_redis_password_is_in_no_error_and_no_help() {
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
@@ -143,8 +187,7 @@ fn a_redis_password_is_in_no_error_and_no_help() {
         (&["status", "--redis", &url, "--admin", &url], "cannot be used with"),
         (&["status", "--namespace", "{tag}"], "--namespace: a namespace must be"),
     ] {
-        let output =
-            cargo_bin_cmd!("seawall").args(args).env("SEAWALL_REDIS", &url).output().unwrap();
+        let output = Command::new(SEAWALL).args(args).env("SEAWALL_REDIS", &url).output().unwrap();
         let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         assert!(text.contains(expected) && !text.contains("s3cret"), "{args:?}: {text}");
     }

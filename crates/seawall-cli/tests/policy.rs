@@ -1,7 +1,10 @@
 //! `seawall check` and `explain`.
 
-use assert_cmd::cargo::cargo_bin_cmd;
+use std::process::Command;
+
 use serde_json::{Value, json};
+
+const SEAWALL: &str = env!("CARGO_BIN_EXE_seawall");
 
 const POLICY: &str = r#"
 [default]
@@ -31,8 +34,7 @@ struct Run {
 fn run(policy: &str, line: &str) -> Run {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("p.toml"), policy).unwrap();
-    let output =
-        cargo_bin_cmd!("seawall").current_dir(&folder).args(line.split(' ')).output().unwrap();
+    let output = Command::new(SEAWALL).current_dir(&folder).args(line.split(' ')).output().unwrap();
     let out = String::from_utf8(output.stdout).unwrap();
     let out = out.split(' ').filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
     Run { code: output.status.code().unwrap(), out, err: String::from_utf8(output.stderr).unwrap() }
@@ -149,5 +151,5 @@ fn explain_refuses_a_request_that_it_would_have_to_guess() {
 #[test]
 fn explain_lists_the_known_upstreams_for_an_unknown_one() {
     let explain = run(POLICY, "explain p.toml GET /v1 --upstream paymnts");
-    assert!(explain.code == 0 && explain.err.contains("it names `payments`"), "{}", explain.err);
+    assert!(explain.code == 0 && explain.err.contains("known: `payments`"), "{}", explain.err);
 }

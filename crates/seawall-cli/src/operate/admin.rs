@@ -4,7 +4,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use http::header::AUTHORIZATION;
 use http::uri::Scheme;
 use http::{HeaderValue, Method, Request, StatusCode, Uri};
-use http_body_util::{BodyExt, Limited};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper_rustls::HttpsConnectorBuilder;
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
@@ -13,12 +13,12 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::Status;
-use super::show::printable;
+use crate::terminal::printable;
 
 const TOKEN: &str = "SEAWALL_ADMIN_TOKEN";
 
 /// Many times the list of 10,000 upstreams.
-const LONGEST_ANSWER: usize = 64 << 20;
+const LONGEST_ANSWER_MIB: usize = 64;
 
 pub(super) struct Admin {
     /// With no slash at its end.
@@ -64,7 +64,7 @@ impl Admin {
         request
             .headers_mut()
             .extend(self.authorization.clone().map(|value| (AUTHORIZATION, value)));
-        let (status, body) = send(request).await.with_context(|| format!("cannot reach {base}"))?;
+        let (status, body) = send(base, request).await?;
         if let (StatusCode::OK, Ok(answer)) = (status, serde_json::from_slice(&body)) {
             return Ok(answer);
         }
@@ -89,18 +89,27 @@ fn authorization() -> anyhow::Result<Option<HeaderValue>> {
     Ok(Some(value))
 }
 
-async fn send(request: Request<String>) -> anyhow::Result<(StatusCode, Vec<u8>)> {
+async fn send(base: &str, request: Request<String>) -> anyhow::Result<(StatusCode, Vec<u8>)> {
     let client = Client::builder(TokioExecutor::new());
     // Plain HTTP has to work in an image that has no root certificates.
     let response = if request.uri().scheme() == Some(&Scheme::HTTPS) {
         #[expect(deprecated, reason = "the build has one crypto provider, so none need be named")]
-        let tls = HttpsConnectorBuilder::new().with_native_roots()?;
+        let tls = HttpsConnectorBuilder::new().with_native_roots();
+        let tls = tls.context("cannot load the system's root certificates")?;
         client.build(tls.https_only().enable_http1().build()).request(request)
     } else {
         client.build_http().request(request)
     };
-    let (head, body) = response.await?.into_parts();
-    let body =
-        Limited::new(body, LONGEST_ANSWER).collect().await.map_err(|error| anyhow!(error))?;
-    Ok((head.status, body.to_bytes().into()))
+    let response = response.await.map_err(|error| {
+        let problem = if error.is_connect() { "cannot reach" } else { "no answer in HTTP from" };
+        anyhow!(error).context(format!("{problem} {base}"))
+    });
+    let (head, body) = response?.into_parts();
+    match Limited::new(body, LONGEST_ANSWER_MIB << 20).collect().await {
+        Ok(body) => Ok((head.status, body.to_bytes().into())),
+        Err(error) if error.is::<LengthLimitError>() => {
+            bail!("the answer of {base} is longer than the limit of {LONGEST_ANSWER_MIB} MiB")
+        }
+        Err(error) => Err(anyhow!(error).context(format!("the answer of {base} broke off"))),
+    }
 }

@@ -7,13 +7,10 @@ use seawall::upstream::normalise;
 use seawall_redis::{Fleet, FleetStatus, UpstreamStatus};
 
 use super::Status;
-use super::show::printable;
+use crate::terminal::{self, printable, warn};
 
 /// Replicas take a second to tell Redis of a new upstream, or of all again after it was emptied.
 const NEWS_DELAY: Duration = Duration::from_millis(1500);
-
-/// How many of the known upstreams an error names. A crawler has thousands.
-const NAMES_SHOWN: usize = 50;
 
 pub(super) fn at(url: &str, namespace: Option<&str>) -> anyhow::Result<Fleet> {
     let fleet = Fleet::new(url)?;
@@ -32,7 +29,7 @@ pub(super) async fn set_paused(fleet: &Fleet, name: &str, paused: bool) -> anyho
     }
     // A misspelt name would pause nothing, and look as if it had.
     if is_misspelt(&standing, &name) {
-        bail!("{}", printable(&format!("no upstream is named `{name}`; {}", known(&standing))));
+        bail!("no upstream is named `{}`; {}", printable(&name), known(&standing));
     }
     if paused {
         fleet.pause(&name).await?;
@@ -42,9 +39,9 @@ pub(super) async fn set_paused(fleet: &Fleet, name: &str, paused: bool) -> anyho
 
     let upstream = find(&standing, &name);
     if standing.replicas == 0 {
-        eprintln!("warning: no replica is running in this namespace; those that start will obey");
+        warn("no replica is running in this namespace; those that start will obey");
     } else if upstream.is_none() {
-        eprintln!("warning: no replica has called this URL; {}", printable(&known(&standing)));
+        warn(&format!("no replica has called this URL; {}", known(&standing)));
     }
     let (name, budget) = upstream.map_or((&name, None), |known| (&known.name, known.budget));
     Ok(Status { name: name.clone(), state: state(paused), budget })
@@ -71,11 +68,5 @@ fn is_misspelt(standing: &FleetStatus, name: &str) -> bool {
 }
 
 fn known(standing: &FleetStatus) -> String {
-    let names = standing.upstreams.iter().map(|upstream| format!("`{}`", upstream.name));
-    let shown = Vec::from_iter(names.take(NAMES_SHOWN)).join(", ");
-    match standing.upstreams.len() {
-        0 => "none is known yet".into(),
-        1..=NAMES_SHOWN => format!("known: {shown}"),
-        count => format!("known: {shown} and {} more", count - NAMES_SHOWN),
-    }
+    terminal::known(standing.upstreams.iter().map(|upstream| upstream.name.as_str()))
 }

@@ -74,12 +74,15 @@ struct Status {
 impl Command {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let output =
-            runtime.block_on(async { tokio::time::timeout(PATIENCE, self.output()).await });
+        let output = runtime.block_on(self.output_in_time());
         // Does not wait for a DNS lookup that hangs.
         runtime.shutdown_background();
-        let output = output.ok().with_context(|| format!("no answer within {PATIENCE:?}"))??;
-        Ok(writeln!(stdout(), "{output}")?)
+        Ok(writeln!(stdout(), "{}", output?)?)
+    }
+
+    async fn output_in_time(&self) -> anyhow::Result<String> {
+        let output = tokio::time::timeout(PATIENCE, self.output()).await;
+        output.ok().with_context(|| format!("no complete answer within {PATIENCE:?}"))?
     }
 
     async fn output(&self) -> anyhow::Result<String> {
@@ -135,5 +138,37 @@ impl Backend {
             Self::Admin(admin) => admin.set_paused(name, paused).await,
             Self::Fleet(fleet) => fleet::set_paused(fleet, name, paused).await,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpListener;
+    use tokio::time::{Instant, sleep};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn an_answer_that_trickles_for_ten_times_the_limit_is_given_up_on_time() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let admin = Some(listener.local_addr().unwrap().to_string());
+        tokio::spawn(async move {
+            let (mut socket, _) = listener.accept().await?;
+            socket.read_u8().await?;
+            socket.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 102\r\n\r\n[]").await?;
+            // No sooner, or the clock would skip ahead of the connection.
+            tokio::time::pause();
+            for _ in 0..100 {
+                sleep(Duration::from_secs(1)).await;
+                socket.write_all(b" ").await?;
+            }
+            std::io::Result::Ok(())
+        });
+        let options = Options { admin, redis: None, namespace: None, json: false, stray: vec![] };
+        let began = Instant::now();
+        let error = Command::Status(options).output_in_time().await.unwrap_err();
+        assert_eq!(error.to_string(), "no complete answer within 10s");
+        assert_eq!(began.elapsed().as_secs(), 10);
     }
 }

@@ -2,11 +2,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use comfy_table::{Table, presets::NOTHING};
 use http::{Method, Uri};
 use seawall::SeawallLayer;
 use seawall::policy::{Effective, Explanation, Source};
 use serde_json::json;
+
+use crate::terminal::{columns, known, warn};
 
 const UNBOUNDED: &str = "unbounded, as neither `deadline` nor `attempt_timeout` is set";
 
@@ -40,11 +41,10 @@ impl Options {
         let explanation =
             policy.explain(&request.upstream, request.method.as_str(), &request.path)?;
         if let (Some(name), None) = (&self.upstream, &explanation.upstream) {
-            let known = SeawallLayer::new(policy)?.upstreams().list();
-            let known: Vec<_> = known.iter().map(|it| format!("`{}`", it.name)).collect();
-            // A client may well go by a name that the policy does not have.
-            let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
-            super::warn(&format!("the policy names no upstream {name:?}; it names {known}"));
+            let all = SeawallLayer::new(policy)?.upstreams().list();
+            let known = known(all.iter().map(|upstream| upstream.name.as_str()));
+            // Not an error: a client may well go by a name that the policy does not have.
+            warn(&format!("the policy names no upstream {name:?}; {known}"));
         }
         Ok(if self.json {
             as_json(&request, &explanation)
@@ -107,9 +107,9 @@ fn as_text(request: &Request, explanation: &Explanation) -> String {
     let pair = |(label, text): (&str, String)| [label.to_owned(), text];
     format!(
         "{}\n\n{}\n\nWORST CASE\n{}",
-        columns(summary.map(pair)),
-        columns([heading].into_iter().chain(options)),
-        columns(worst_case(request, explanation).into_iter().map(pair)),
+        columns(summary.map(pair), 0),
+        columns([heading].into_iter().chain(options), 0),
+        columns(worst_case(request, explanation).into_iter().map(pair), 0),
     )
 }
 
@@ -154,11 +154,4 @@ fn worst_case(request: &Request, explanation: &Explanation) -> Vec<(&'static str
 fn time(time: Duration) -> String {
     let millis = time.as_nanos().div_ceil(1_000_000).try_into();
     humantime::format_duration(millis.map_or(time, Duration::from_millis)).to_string()
-}
-
-fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let mut table = Table::new();
-    table.load_style(NOTHING).add_rows(rows);
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    table.trim_fmt()
 }

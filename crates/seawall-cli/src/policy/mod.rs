@@ -2,11 +2,13 @@
 
 mod explain;
 
-use std::io::{Write, stderr, stdout};
+use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
 
 use seawall::Policy;
 use serde_json::json;
+
+use crate::terminal::warn;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -35,15 +37,11 @@ impl Command {
     }
 }
 
-fn load(file: &Path) -> anyhow::Result<Policy> {
+/// Reads a policy, and prints its warnings.
+pub(crate) fn load(file: &Path) -> anyhow::Result<Policy> {
     let policy = Policy::from_file(file)?;
     policy.warnings().iter().for_each(|warning| warn(warning));
     Ok(policy)
-}
-
-fn warn(warning: &str) {
-    // A reader that has gone is no reason to leave the work undone.
-    let _ = writeln!(stderr(), "warning: {warning}");
 }
 
 fn check_as_json(file: &Path) -> anyhow::Result<()> {

@@ -13,6 +13,9 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use seawall::Policy;
 use seawall_sim::{Client, Run, Storm};
 
+use crate::policy::load;
+use crate::terminal::printable;
+
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Play storms through a policy, beside no retry and a naive retry
@@ -51,7 +54,7 @@ impl Command {
         if let Some(html) = &html {
             check_is_no_input(html, storms.iter().chain(&policy))?;
         }
-        let rules = policy.as_ref().map(Policy::from_file).transpose()?.unwrap_or_default();
+        let rules = policy.as_deref().map(load).transpose()?.unwrap_or_default();
         let storms = match storms.as_slice() {
             [] => Storm::all_built_in().collect(),
             named => named.iter().map(|storm| find(storm)).collect::<Result<_>>()?,
@@ -104,7 +107,7 @@ fn play(storms: Vec<Storm>, policy: Policy, seed: u64) -> Result<Vec<Played>> {
     progress.enable_steady_tick(Duration::from_millis(100));
     let play_one = |storm: Storm| {
         let runs = clients.iter().map(|client| {
-            let label = format!("{}, with {}", storm.name().escape_debug(), client.name());
+            let label = format!("{}, with {}", printable(storm.name()), client.name());
             progress.set_message(label.clone());
             let run = storm.play(client, seed).context(label)?;
             progress.inc(storm.expected_calls());

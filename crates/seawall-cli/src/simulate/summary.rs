@@ -1,10 +1,10 @@
 //! The figures, for a terminal and for programs.
 
-use comfy_table::{CellAlignment, Table, presets};
 use seawall_sim::Run;
 use serde_json::json;
 
 use super::Played;
+use crate::terminal::{columns, printable};
 
 pub(super) const COLUMNS: [&str; 4] = ["failed", "load", "wasted", "p99"];
 
@@ -24,23 +24,16 @@ pub(super) fn cells(run: &Run) -> [String; 4] {
 }
 
 pub(super) fn table(played: &[Played]) -> String {
-    let mut table = Table::new();
     let header = ["storm", "client"].into_iter().chain(COLUMNS).map(str::to_uppercase);
-    table.load_style(presets::NOTHING).set_header(header);
+    let mut rows = vec![Vec::from_iter(header)];
     for Played { storm, runs } in played {
-        let mut name = storm.name().escape_debug().to_string();
+        let mut name = printable(storm.name());
         for (client, run) in runs {
             let labels = [std::mem::take(&mut name), client.to_string()];
-            table.add_row(labels.into_iter().chain(cells(run)));
+            rows.push(labels.into_iter().chain(cells(run)).collect());
         }
     }
-    for (index, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((0, 2));
-        if index >= 2 {
-            column.set_cell_alignment(CellAlignment::Right);
-        }
-    }
-    format!("{}\n\n{KEY}", table.trim_fmt())
+    format!("{}\n\n{KEY}", columns(rows, COLUMNS.len()))
 }
 
 pub(super) fn json(played: &[Played], seed: u64) -> serde_json::Result<String> {
