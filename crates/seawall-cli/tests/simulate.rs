@@ -1,6 +1,7 @@
 //! `seawall simulate`, as a user runs it.
 
 use std::fs;
+use std::process::{Command, Output};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -16,10 +17,14 @@ impl Folder {
         Self(folder)
     }
 
+    fn output(&self, arguments: &[&str]) -> Output {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_seawall"));
+        command.current_dir(&self.0).arg("simulate").args(arguments).output().unwrap()
+    }
+
     /// Standard output, or standard error if the command failed.
     fn simulate(&self, arguments: &[&str]) -> Result<String, String> {
-        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_seawall"));
-        let output = command.current_dir(&self.0).arg("simulate").args(arguments).output().unwrap();
+        let output = self.output(arguments);
         let text = |bytes| String::from_utf8(bytes).unwrap();
         match output.status.code() {
             Some(0) => Ok(text(output.stdout)),
@@ -110,6 +115,7 @@ fn a_bad_storm_is_refused_with_its_cause() {
         (b"rate = 10\nduration = '9000y'".to_vec(), "at most 7 days"),
         (b"rate = 1e6\nduration = '1h'".to_vec(), "from 1 to 5000000"),
         (b"rate = 1e6\nduration = '1s'\nlatency = '1h'".to_vec(), "250000 calls are under way"),
+        (with("latency = '18446744073709551615s1000ms'"), "at most 18 digits"),
         (with("latency = '0s'"), "at least 1 ms"),
         (with("urls = 0"), "line 3"),
         (with("url = '/items'"), "`url` must be"),
@@ -147,6 +153,14 @@ fn an_unknown_storm_or_a_bad_policy_is_named() {
     assert!(folder.simulate(&["overlaod"]).unwrap_err().contains("overload, metastable"));
     let error = folder.simulate(&["--policy", "p.toml"]).unwrap_err();
     assert!(error.contains("p.toml") && error.contains("max_attempts"), "{error}");
+}
+
+#[test]
+fn what_an_import_leaves_out_is_a_warning() {
+    let policy = br#"upstream.a.grpc_service_config = '{"loadBalancingPolicy": "round_robin"}'"#;
+    let folder = Folder::with(&[("s.toml", STORM.as_bytes()), ("p.toml", policy)]);
+    let warning = folder.output(&["s.toml", "--policy", "p.toml"]).stderr;
+    assert!(String::from_utf8(warning).unwrap().contains("`loadBalancingPolicy` is not imported"));
 }
 
 #[test]

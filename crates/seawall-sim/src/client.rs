@@ -17,7 +17,8 @@ const NAIVE_WAIT: Duration = Duration::from_millis(100);
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Client {
-    /// A [`SeawallLayer`]. The run's seed replaces the policy's.
+    /// A [`SeawallLayer`], made by [`Client::seawall`].
+    #[non_exhaustive]
     Seawall(Box<Policy>),
     /// Nothing: each call is one attempt.
     NoRetry,
@@ -26,7 +27,7 @@ pub enum Client {
 }
 
 impl Client {
-    /// seawall, under `policy`.
+    /// seawall, under `policy`. The run's seed replaces the policy's.
     pub fn seawall(policy: Policy) -> Self {
         Self::Seawall(Box::new(policy))
     }

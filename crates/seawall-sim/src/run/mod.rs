@@ -45,7 +45,7 @@ pub struct Slice {
 }
 
 /// What a client is judged by, for each call made.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Figures {
     /// Calls that failed.

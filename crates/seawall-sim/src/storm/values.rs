@@ -8,6 +8,9 @@ use serde::Deserialize;
 
 const WEEK: f64 = 7.0 * 24.0 * 3600.0;
 
+/// Enough for any time in range, and too few to overflow the parser, which would panic.
+const MOST_DIGITS: usize = 18;
+
 /// From none (0) to all (1).
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(try_from = "f64")]
@@ -83,6 +86,9 @@ impl TryFrom<toml::Value> for Moment {
 
     fn try_from(value: toml::Value) -> Result<Self, String> {
         let text = value.as_str().ok_or("must be a time with its unit, such as \"10s\"")?;
+        if text.bytes().filter(u8::is_ascii_digit).count() > MOST_DIGITS {
+            return Err(format!("must have at most {MOST_DIGITS} digits"));
+        }
         let time = humantime::parse_duration(text).map_err(|error| error.to_string())?;
         let seconds = time.as_secs_f64();
         if seconds <= WEEK { Ok(Self(seconds)) } else { Err("must be at most 7 days".into()) }
