@@ -141,3 +141,13 @@ groups:
         annotations:
           summary: "Retries add {{ $value | humanizePercentage }} to the calls to {{ $labels.upstream }}."
           description: They may be hiding a fault from callers. seawall_retries_total has the cause.
+
+      - alert: SeawallFleetCutOff
+        expr: count by (job, namespace) (seawall_fleet_connected == 0)
+        # Longer than a restart of Redis.
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} instance(s) of {{ $labels.job }} cannot reach their fleet's Redis."
+          description: Calls go on with a local share of the budget, but no pause or resume arrives.

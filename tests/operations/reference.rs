@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 const CATALOG: &str = include_str!("../../crates/seawall/src/telemetry/catalog.rs");
+const FLEET_CATALOG: &str = include_str!("../../crates/seawall-redis/src/telemetry.rs");
 const MANUAL: &str = include_str!("../../docs/operations.md");
 const RULES: &str = include_str!("../../monitoring/rules.yml");
 const DASHBOARD: &str = include_str!("../../monitoring/dashboard.json");
@@ -33,7 +34,7 @@ fn the_manual_lists_every_alert() {
 
 #[test]
 fn nothing_names_a_metric_that_does_not_exist() {
-    let metrics = words(CATALOG, "seawall_");
+    let metrics = &words(CATALOG, "seawall_") | &words(FLEET_CATALOG, "seawall_");
     for name in [MANUAL, RULES, DASHBOARD].into_iter().flat_map(|text| words(text, "seawall_")) {
         assert!(metrics.contains(name.trim_end_matches("_bucket")), "{name}");
     }
