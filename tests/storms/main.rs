@@ -4,6 +4,7 @@ mod hedging;
 mod known_failures;
 mod published;
 mod real_time;
+mod reasons;
 mod support;
 mod targets;
 mod throttling;

@@ -7,6 +7,7 @@ macro_rules! targets {
         #[test]
         fn $test() {
             let figures = mean(&built_in($storm), &defaults());
+            println!("{}: {figures:.4?}", $storm);
             $(assert!(figures.$figure <= $most, "{} > {}: {figures:?}", stringify!($figure), $most);)+
         }
     )*};
@@ -34,5 +35,6 @@ fn poisoned_urls_cost_little_and_harm_no_other_call() {
         assert!(run.poisoned > 2000 && run.failed == run.poisoned, "{:?}", run.figures());
     }
     let figures = seawall_sim::Figures::mean(&runs);
+    println!("poison: {figures:.4?}");
     assert!(figures.load <= 1.05, "{figures:?}");
 }

@@ -16,6 +16,15 @@ fn halves_the_refusals_of_a_rate_limit_and_fails_hardly_more_calls() {
 }
 
 #[test]
+fn does_less_for_a_slower_client() {
+    let limit = "{ rate = 15, burst = 2, status = 429, retry_after = '1s' }";
+    let storm = storm(&format!("rate = 20\nduration = '120s'\nlimit = [{limit}]"));
+    let (with, bare) = (mean(&storm, &throttled()), mean(&storm, &Client::NoRetry));
+    println!("slower, throttled: {with:.4?}\nslower, no retry: {bare:.4?}");
+    assert!((bare.wasted / 2.0..bare.wasted).contains(&with.wasted));
+}
+
+#[test]
 fn does_the_same_at_other_limits() {
     for (rate, limit) in [(400, 150), (1500, 150), (1000, 750)] {
         let limit = format!("rate = {limit}, burst = {}, status = 429", limit / 10);
