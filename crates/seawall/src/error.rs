@@ -5,6 +5,7 @@ use std::{fmt, io};
 use tower::BoxError;
 
 use crate::classify::{Cause, Stamp};
+use crate::upstream::Lane;
 use crate::{Report, Verdict};
 
 pub(crate) type DynError = dyn StdError + 'static;
@@ -106,15 +107,7 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, source: Option<BoxError>) -> Self {
-        let stamp = Stamp::default();
-        Self(Box::new(Inner {
-            kind,
-            source,
-            stamp,
-            upstream: None,
-            last_failure: None,
-            report: None,
-        }))
+        Self(Box::new(Inner { source, ..Inner::of(kind) }))
     }
 
     /// An error of seawall's own.
@@ -124,8 +117,16 @@ impl Error {
         error
     }
 
+    #[inline]
+    pub(crate) fn refused(kind: ErrorKind, last_failure: Option<Cause>, lane: Lane) -> Self {
+        let stamp =
+            Stamp { verdict: Some(Verdict::REJECTED), provisional: None, blocked: Some(lane) };
+        Self(Box::new(Inner { stamp, last_failure, ..Inner::of(kind) }))
+    }
+
     /// Takes over an error from below. One of ours stays as it is, so errors never nest, even
     /// through a foreign layer that boxes them.
+    #[cold]
     pub(crate) fn adopt(error: impl Into<BoxError>) -> Self {
         match error.into().downcast::<Self>() {
             Ok(ours) => *ours,
@@ -155,7 +156,7 @@ impl Error {
     }
 
     fn upstream(&self) -> Option<&str> {
-        let refusing = self.0.stamp.breaker.as_ref().map(|breaker| breaker.telemetry.name());
+        let refusing = self.0.stamp.blocked.as_ref().map(|lane| lane.name());
         self.0.upstream.as_ref().or(refusing).map(|name| &**name)
     }
 
@@ -169,6 +170,14 @@ impl Error {
         self.0.last_failure = cause.or(self.0.last_failure);
         self.0.source = source.or(self.0.source.take());
         self
+    }
+}
+
+impl Inner {
+    #[inline]
+    fn of(kind: ErrorKind) -> Self {
+        let stamp = Stamp::default();
+        Self { kind, source: None, stamp, upstream: None, last_failure: None, report: None }
     }
 }
 

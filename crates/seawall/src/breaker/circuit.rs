@@ -1,20 +1,23 @@
 //! One upstream's breaker, as threads share it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use crossbeam_utils::atomic::AtomicCell;
 use tokio::time::Instant;
 
 use super::machine::{Machine, Outage, Ticket};
+use super::ride::Waiters;
+use crate::classify::Cause;
 use crate::policy::Settings;
 use crate::support::Random;
 use crate::support::sync::Mutex;
-use crate::support::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use crate::support::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use crate::telemetry::Telemetry;
 use crate::upstream::{State, UpstreamState};
-use crate::{Error, ErrorKind, Health, Verdict};
+use crate::{ErrorKind, Health, Verdict};
 
-const TROUBLED: u64 = 1 << 32;
-const GUARDED: u64 = 1 << 33;
+const TROUBLED: u64 = 1 << 62;
+const GUARDED: u64 = 1 << 63;
 
 /// The part of a breaker that outlives a reload of the policy.
 #[derive(Debug, Default)]
@@ -22,9 +25,15 @@ pub(crate) struct Circuit {
     machine: Mutex<Machine>,
     /// The machine's epoch and two flags: all that a healthy call reads.
     gate: AtomicU64,
-    pub(super) waiters: AtomicU32,
-    /// Held by the one waiter that watches for the next probe.
-    pub(super) lookout: tokio::sync::Mutex<()>,
+    /// Made when the breaker first opens.
+    trouble: OnceLock<Box<Trouble>>,
+}
+
+#[derive(Debug, Default)]
+struct Trouble {
+    /// A copy of the machine's, so that the calls that are turned away take no lock.
+    outage: AtomicCell<Option<Outage>>,
+    waiters: Waiters,
 }
 
 /// A circuit under the settings in force.
@@ -46,51 +55,61 @@ impl Circuit {
         self.update(Machine::forget_run);
     }
 
+    pub(super) fn waiters(&self) -> &Waiters {
+        &self.trouble().waiters
+    }
+
+    fn trouble(&self) -> &Trouble {
+        self.trouble.get_or_init(Box::default)
+    }
+
     fn update<T>(&self, change: impl FnOnce(&mut Machine) -> T) -> T {
         let mut machine = self.machine.lock();
+        let before = machine.outage();
         let result = change(&mut machine);
+        if machine.outage() != before {
+            self.trouble().outage.store(machine.outage());
+        }
         let flags =
             u64::from(machine.is_troubled()) * TROUBLED + u64::from(machine.is_guarded()) * GUARDED;
-        self.gate.store(flags | u64::from(machine.epoch()), Relaxed);
+        self.gate.store(flags | machine.epoch(), Relaxed);
         result
     }
 }
 
 impl Breaker {
-    #[inline]
-    pub(super) fn admit(self: &Arc<Self>) -> Result<Ticket, Error> {
+    /// A ticket, if nothing stands in any attempt's way.
+    #[inline(always)]
+    pub(super) fn wave_through(&self) -> Option<Ticket> {
         let gate = self.circuit.gate.load(Relaxed);
-        if gate & GUARDED == 0 && !self.upstream.is_paused() {
-            return Ok(Ticket { epoch: gate as u32, probe: 0 });
-        }
-        self.admit_guarded()
+        let is_clear = gate & GUARDED == 0 && !self.upstream.is_paused();
+        is_clear.then_some(Ticket { epoch: gate & !TROUBLED, probe: 0 })
     }
 
-    #[cold]
-    fn admit_guarded(self: &Arc<Self>) -> Result<Ticket, Error> {
-        let mut machine = self.circuit.machine.lock();
-        let now = Instant::now();
+    /// A ticket, or why the attempt is turned away and the last real failure.
+    #[inline]
+    pub(super) fn admit(&self) -> Result<Ticket, (ErrorKind, Option<Cause>)> {
         // A reload may have turned off a breaker that is open.
-        if !self.settings.breaker_enabled {
-            machine.hasten_probe(now);
-        }
-        let admitted = match self.upstream.is_paused() {
-            true => Err(ErrorKind::Paused),
-            false => machine.admit(now, || self.random.unit()),
+        let (now, outage, enabled) = (Instant::now(), self.outage(), self.settings.breaker_enabled);
+        let admitted = if self.upstream.is_paused() {
+            Err(ErrorKind::Paused)
+        } else if enabled && outage.is_some_and(|outage| outage.refuses(now)) {
+            Err(ErrorKind::BreakerOpen)
+        } else {
+            self.circuit.update(|machine| {
+                if !enabled {
+                    machine.hasten_probe(now);
+                }
+                machine.admit(now, || self.random.unit())
+            })
         };
-        let last_failure = machine.outage().map(|outage| outage.last_failure);
-        drop(machine);
-        admitted.map_err(|kind| {
-            let mut error = Error::local(kind, Verdict::REJECTED);
-            error.stamp_mut().breaker = Some(self.clone());
-            error.after(last_failure, None)
-        })
+        admitted.map_err(|kind| (kind, outage.map(|outage| outage.last_failure)))
     }
 
     /// Whether a success on this ticket can wait in a batch.
     #[inline]
     pub(super) fn is_calm(&self, ticket: Ticket) -> bool {
-        self.circuit.gate.load(Relaxed) == u64::from(ticket.epoch)
+        self.circuit.gate.load(Relaxed) == ticket.epoch
     }
 
     pub(crate) fn count_successes(&self, count: u32, now: Instant) {
@@ -109,9 +128,9 @@ impl Breaker {
             self.telemetry.state_changed(if is_open { State::Open } else { State::Closed });
         }
         if was_open && !is_open {
-            self.upstream.changed.notify_waiters();
+            self.upstream.extras().changed.notify_waiters();
         } else if ticket.probe != 0 {
-            self.upstream.probe_ended.notify_waiters();
+            self.circuit.waiters().probe_ended.notify_waiters();
         }
         let failed_too_often = self.settings.pause_after.is_some_and(|limit| run >= limit);
         if verdict.health == Health::Failing && failed_too_often && self.upstream.set_paused(true) {
@@ -120,8 +139,7 @@ impl Breaker {
     }
 
     pub(crate) fn outage(&self) -> Option<Outage> {
-        let is_guarded = self.circuit.gate.load(Relaxed) & GUARDED != 0;
-        is_guarded.then(|| self.circuit.machine.lock().outage())?
+        self.circuit.trouble.get()?.outage.load()
     }
 
     pub(crate) fn state(&self) -> State {

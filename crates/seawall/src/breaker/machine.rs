@@ -22,7 +22,7 @@ const PROBE_PATIENCE: Duration = Duration::from_secs(1);
 #[derive(Debug, Default)]
 pub(super) struct Machine {
     /// Counts every opening and closing, so that a result from before either can be told apart.
-    epoch: u32,
+    epoch: u64,
     /// The failure rate before the current run.
     usual_rate: f64,
     /// Failures in a row.
@@ -32,12 +32,12 @@ pub(super) struct Machine {
     throttle: Throttle,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Outage {
     pub(crate) since: Instant,
     pub(crate) next_probe: Instant,
     pub(super) last_failure: Cause,
-    probes: u32,
+    probes: u64,
 }
 
 /// The outcomes that a [`FailureRate`](crate::FailureRate) looks at.
@@ -48,15 +48,15 @@ struct Recent {
 }
 
 /// Leave to make one attempt.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Ticket {
-    pub(super) epoch: u32,
+    pub(super) epoch: u64,
     /// The number of the probe, counted from 1, or 0 for an ordinary call.
-    pub(super) probe: u32,
+    pub(super) probe: u64,
 }
 
 impl Machine {
-    pub(super) fn epoch(&self) -> u32 {
+    pub(super) fn epoch(&self) -> u64 {
         self.epoch
     }
 
@@ -94,10 +94,10 @@ impl Machine {
         let probe = match &mut self.outage {
             None if self.throttle.sheds(now, random) => return Err(ErrorKind::Throttled),
             None => 0,
-            Some(outage) if now < outage.next_probe => return Err(ErrorKind::BreakerOpen),
+            Some(outage) if outage.refuses(now) => return Err(ErrorKind::BreakerOpen),
             Some(outage) => {
                 outage.next_probe = now + PROBE_PATIENCE;
-                outage.probes = outage.probes.saturating_add(1);
+                outage.probes += 1;
                 outage.probes
             }
         };
@@ -140,7 +140,7 @@ impl Machine {
 
     fn succeed(&mut self, settings: &Settings, now: Instant) {
         if self.outage.take().is_some() {
-            self.epoch = self.epoch.wrapping_add(1);
+            self.epoch += 1;
         } else {
             self.learn_from_run();
         }
@@ -162,7 +162,7 @@ impl Machine {
                 return;
             }
             self.learn_from_run();
-            self.epoch = self.epoch.wrapping_add(1);
+            self.epoch += 1;
             self.recent = None;
         }
         let (since, probes) = self.outage.map_or((now, 0), |outage| (outage.since, outage.probes));
@@ -198,6 +198,12 @@ impl Machine {
         let outcomes = recent.outcomes.total(now, rule.window);
         outcomes >= rule.min_calls.into()
             && recent.failures.total(now, rule.window) >= rule.threshold * outcomes
+    }
+}
+
+impl Outage {
+    pub(super) fn refuses(&self, now: Instant) -> bool {
+        now < self.next_probe
     }
 }
 

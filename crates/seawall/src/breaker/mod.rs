@@ -14,11 +14,13 @@ use tower::{BoxError, Service};
 use tower_layer::Layer;
 
 pub(crate) use circuit::{Breaker, Circuit};
-use future::Pass;
+use future::Admission;
+pub(crate) use future::Pass;
 pub use future::ResponseFuture;
 pub(crate) use ride::{Ride, SPREAD as RIDE_SPREAD};
 
 use crate::protocol::{Address, Http, Judge};
+use crate::support::{PerThread, unready};
 use crate::upstream::Routing;
 use crate::{Error, Upstreams};
 
@@ -62,16 +64,16 @@ impl<P> CircuitBreakerLayer<P> {
         CircuitBreakerLayer { protocol, upstreams }
     }
 
-    #[inline]
-    fn admit<Req>(&self, request: &Req) -> Result<Pass, Error>
+    #[inline(always)]
+    fn admit<Req>(&self, request: &Req) -> Admission
     where
         P: Address<Req>,
     {
-        Pass::ask(self.upstreams.lane(&self.protocol, request, Routing::ByBreaker))
+        Admission::ask(self.upstreams.lane(&self.protocol, request, Routing::ByBreaker))
     }
 
     /// Makes one attempt with `send`, if the breaker lets it through.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn attempt<Req, F>(
         &self,
         request: Req,
@@ -80,10 +82,9 @@ impl<P> CircuitBreakerLayer<P> {
     where
         P: Address<Req>,
     {
-        match self.admit(&request) {
-            Ok(pass) => ResponseFuture::admitted(send(request), pass, self.protocol.judge()),
-            Err(error) => ResponseFuture::rejected(error),
-        }
+        let admission = self.admit(&request);
+        let inner = if admission.is_granted() { Some(send(request)) } else { None };
+        admission.follow(inner, self.protocol.judge())
     }
 }
 
@@ -91,7 +92,7 @@ impl<S, P: Clone> Layer<S> for CircuitBreakerLayer<P> {
     type Service = CircuitBreaker<S, P>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        CircuitBreaker { inner, layer: self.clone() }
+        CircuitBreaker { inner, layer: PerThread::new(self.clone()) }
     }
 }
 
@@ -99,7 +100,7 @@ impl<S, P: Clone> Layer<S> for CircuitBreakerLayer<P> {
 #[derive(Clone, Debug)]
 pub struct CircuitBreaker<S, P = Http> {
     inner: S,
-    layer: CircuitBreakerLayer<P>,
+    layer: PerThread<CircuitBreakerLayer<P>>,
 }
 
 impl<S, P, Req> Service<Req> for CircuitBreaker<S, P>
@@ -119,17 +120,13 @@ where
 
     #[inline]
     fn call(&mut self, request: Req) -> Self::Future {
-        match self.layer.admit(&request) {
-            Ok(pass) => ResponseFuture::admitted(
-                self.inner.call(request),
-                pass,
-                self.layer.protocol.judge(),
-            ),
-            Err(error) => {
-                // A clone is not ready, so this gives back the slot that `poll_ready` reserved.
-                self.inner = self.inner.clone();
-                ResponseFuture::rejected(error)
-            }
-        }
+        let admission = self.layer.admit(&request);
+        let inner = if admission.is_granted() {
+            Some(self.inner.call(request))
+        } else {
+            unready(&mut self.inner);
+            None
+        };
+        admission.follow(inner, self.layer.protocol.judge())
     }
 }

@@ -15,10 +15,15 @@ fn breaker() -> Arc<Breaker> {
     Upstreams::new(policy).unwrap().named_lane("upstream").breaker.clone()
 }
 
+/// As a call asks.
+fn admit(breaker: &Breaker) -> Option<Ticket> {
+    breaker.wave_through().or_else(|| breaker.admit().ok())
+}
+
 /// An open breaker whose next probe is due.
 fn ready_to_probe() -> Arc<Breaker> {
     let breaker = breaker();
-    let first = breaker.admit().unwrap();
+    let first = admit(&breaker).unwrap();
     breaker.record(first, Verdict::TRANSIENT);
     // The clock stands still, but an inconclusive probe makes the next one due.
     breaker.record(Ticket { epoch: first.epoch + 1, probe: 0 }, Verdict::INCONCLUSIVE);
@@ -40,8 +45,8 @@ fn race<A: Send + 'static, B>(
 #[test]
 fn one_of_two_calls_probes() {
     model(|| {
-        let admit = |breaker: &Arc<Breaker>| breaker.admit().ok().map(|ticket| ticket.probe);
-        let probes = race(&ready_to_probe(), admit, admit);
+        let probe = |breaker: &Arc<Breaker>| admit(breaker).map(|ticket| ticket.probe);
+        let probes = race(&ready_to_probe(), probe, probe);
         assert!(matches!(probes, (Some(1), None) | (None, Some(1))), "{probes:?}");
     });
 }
@@ -50,13 +55,13 @@ fn one_of_two_calls_probes() {
 fn a_batch_of_successes_never_hides_an_opening() {
     model(|| {
         let breaker = breaker();
-        let ticket = breaker.admit().unwrap();
+        let ticket = admit(&breaker).unwrap();
         race(
             &breaker,
             |breaker| breaker.count_successes(64, tokio::time::Instant::now()),
             |breaker| breaker.record(ticket, Verdict::TRANSIENT),
         );
-        assert!(breaker.admit().is_err());
+        assert!(admit(&breaker).is_none());
         assert!(!breaker.is_calm(ticket));
     });
 }
@@ -65,9 +70,9 @@ fn a_batch_of_successes_never_hides_an_opening() {
 fn a_call_let_through_as_it_opens_cannot_close_it() {
     model(|| {
         let breaker = breaker();
-        let failing = breaker.admit().unwrap();
+        let failing = admit(&breaker).unwrap();
         let succeed = |breaker: &Arc<Breaker>| {
-            breaker.admit().map(|ticket| breaker.record(ticket, Verdict::HEALTHY)).is_ok()
+            admit(breaker).map(|ticket| breaker.record(ticket, Verdict::HEALTHY)).is_some()
         };
         race(&breaker, succeed, |breaker| breaker.record(failing, Verdict::TRANSIENT));
         assert_eq!(breaker.state(), State::Open);
@@ -78,9 +83,9 @@ fn a_call_let_through_as_it_opens_cannot_close_it() {
 fn a_call_let_through_as_it_closes_counts() {
     model(|| {
         let breaker = ready_to_probe();
-        let probe = breaker.admit().unwrap();
+        let probe = admit(&breaker).unwrap();
         let fail = |breaker: &Arc<Breaker>| {
-            breaker.admit().map(|ticket| breaker.record(ticket, Verdict::TRANSIENT)).is_ok()
+            admit(breaker).map(|ticket| breaker.record(ticket, Verdict::TRANSIENT)).is_some()
         };
         let (failed, ()) = race(&breaker, fail, |breaker| breaker.record(probe, Verdict::HEALTHY));
         assert_eq!(breaker.state(), if failed { State::Open } else { State::Closed });

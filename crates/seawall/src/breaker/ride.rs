@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Breaker;
 use super::machine::Outage;
+use crate::support::sync::atomic::AtomicU32;
 use crate::upstream::State;
 
 /// Waiters go out over this long, so that they do not knock down what has just got up.
@@ -22,6 +24,15 @@ const STAND_INS: f64 = 32.0;
 
 /// Ends when the call should try the breaker again.
 pub(crate) type Ride = Pin<Box<dyn Future<Output = ()> + Send + Sync>>;
+
+/// The calls that wait for one breaker.
+#[derive(Debug, Default)]
+pub(super) struct Waiters {
+    count: AtomicU32,
+    /// Held by the one that watches for the next probe.
+    lookout: Mutex<()>,
+    pub(super) probe_ended: Notify,
+}
 
 /// A place among a breaker's waiters.
 struct Seat(Arc<Breaker>);
@@ -38,7 +49,7 @@ impl Breaker {
         if now >= until {
             return None;
         }
-        let ahead = self.circuit.waiters.fetch_add(1, Relaxed);
+        let ahead = self.circuit.waiters().count.fetch_add(1, Relaxed);
         let seat = Seat(self.clone());
         (ahead < self.settings.breaker_max_waiters)
             .then(|| Box::pin(seat.wait(ahead, until, deadline)) as Ride)
@@ -49,7 +60,7 @@ impl Breaker {
         self.upstream.is_paused()
             || self.outage().is_some_and(|outage| {
                 let ride_ends = outage.since + window;
-                now >= ride_ends || (wake >= ride_ends && wake < outage.next_probe)
+                now >= ride_ends || (wake >= ride_ends && outage.refuses(wake))
             })
     }
 }
@@ -58,7 +69,7 @@ impl Seat {
     async fn wait(self, ahead: u32, until: Instant, deadline: Option<Instant>) {
         let breaker = &self.0;
         // Made before the state is read, so that no change is missed.
-        let changed = breaker.upstream.changed.notified();
+        let changed = breaker.upstream.extras().changed.notified();
         if breaker.state() == State::Open {
             tokio::select! {
                 biased;
@@ -89,10 +100,11 @@ impl Seat {
     /// Some waiter has to probe if no new call comes. They take turns, so only one wakes for it.
     async fn turn_to_probe(&self) {
         let breaker = &self.0;
-        let _turn = breaker.circuit.lookout.lock().await;
+        let waiters = breaker.circuit.waiters();
+        let _turn = waiters.lookout.lock().await;
         loop {
-            let probe_ended = breaker.upstream.probe_ended.notified();
-            let Some(outage) = breaker.outage().filter(|outage| Instant::now() < outage.next_probe)
+            let probe_ended = waiters.probe_ended.notified();
+            let Some(outage) = breaker.outage().filter(|outage| outage.refuses(Instant::now()))
             else {
                 return;
             };
@@ -103,6 +115,6 @@ impl Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        self.0.circuit.waiters.fetch_sub(1, Relaxed);
+        self.0.circuit.waiters().count.fetch_sub(1, Relaxed);
     }
 }

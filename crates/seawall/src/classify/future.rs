@@ -18,19 +18,19 @@ pub struct ResponseFuture<F, P> {
     #[pin]
     inner: F,
     watch: Option<Watch<P>>,
+    /// Set by the first poll, since a client sends nothing until then.
+    timeout: Option<Pin<Box<Sleep>>>,
 }
 
 pub(super) struct Watch<P> {
-    classifier: ThreadRef<Classifier<P>>,
-    lane: Lane,
-    /// Set by the first poll, since a client sends nothing until then.
-    timeout: Option<Pin<Box<Sleep>>>,
+    pub(super) classifier: ThreadRef<Classifier<P>>,
+    pub(super) lane: Lane,
 }
 
 impl<F, P> ResponseFuture<F, P> {
     #[inline]
     pub(super) fn new(inner: F, watch: Option<Watch<P>>) -> Self {
-        Self { inner, watch }
+        Self { inner, watch, timeout: None }
     }
 }
 
@@ -42,7 +42,7 @@ where
 {
     type Output = Result<Res, Error>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let polled = this.inner.poll(cx).map_err(Error::adopt);
@@ -51,22 +51,20 @@ where
             (Poll::Ready(outcome), Some(watch)) => {
                 Poll::Ready(watch.classifier.refine(outcome, &watch.lane.settings))
             }
-            (Poll::Pending, Some(watch)) => watch.poll_timeout(cx).map(Err),
+            (Poll::Pending, Some(watch)) => poll_timeout(this.timeout, &watch.lane, cx).map(Err),
         }
     }
 }
 
-impl<P> Watch<P> {
-    pub(super) fn new(classifier: ThreadRef<Classifier<P>>, lane: Lane) -> Self {
-        Self { classifier, lane, timeout: None }
-    }
-
-    fn poll_timeout(&mut self, cx: &mut Context<'_>) -> Poll<Error> {
-        let Some(limit) = self.lane.settings.attempt_timeout else { return Poll::Pending };
-        ready!(self.timeout.get_or_insert_with(|| Box::pin(sleep(limit))).as_mut().poll(cx));
-        let verdict = Verdict::TRANSIENT.because(Cause::Timeout);
-        Poll::Ready(Error::local(ErrorKind::AttemptTimeout, verdict).at(self.lane.name()))
-    }
+fn poll_timeout(
+    timer: &mut Option<Pin<Box<Sleep>>>,
+    lane: &Lane,
+    cx: &mut Context<'_>,
+) -> Poll<Error> {
+    let Some(limit) = lane.settings.attempt_timeout else { return Poll::Pending };
+    ready!(timer.get_or_insert_with(|| Box::pin(sleep(limit))).as_mut().poll(cx));
+    let verdict = Verdict::TRANSIENT.because(Cause::Timeout);
+    Poll::Ready(Error::local(ErrorKind::AttemptTimeout, verdict).at(lane.name()))
 }
 
 impl<F, P> fmt::Debug for ResponseFuture<F, P> {

@@ -1,6 +1,7 @@
 //! What an outcome means.
 
 mod common;
+mod ending;
 mod future;
 mod stamp;
 mod verdict;
@@ -14,9 +15,10 @@ use tower::{BoxError, Service};
 use tower_layer::Layer;
 
 pub(crate) use common::judge_common;
+pub(crate) use ending::Ending;
 pub use future::ResponseFuture;
 use future::Watch;
-pub(crate) use stamp::{Outcome, Stamp};
+pub(crate) use stamp::{Outcome, Stamp, verdict_on};
 pub(crate) use verdict::{Advice, Cause, Delivery};
 pub use verdict::{Health, Verdict};
 
@@ -43,7 +45,7 @@ use crate::{Error, Upstreams};
 /// ```
 #[derive(Clone)]
 pub struct ClassifyLayer<P = Http> {
-    classifier: Arc<PerThread<Classifier<P>>>,
+    classifier: PerThread<Classifier<P>>,
 }
 
 struct Classifier<P> {
@@ -55,6 +57,7 @@ struct Classifier<P> {
 type ErrorRule = Arc<dyn Fn(&Error, Verdict) -> Verdict + Send + Sync>;
 
 impl<P> Classifier<P> {
+    #[inline(never)]
     fn refine<Res>(
         &self,
         mut outcome: Result<Res, Error>,
@@ -135,7 +138,7 @@ impl<P> ClassifyLayer<P> {
     }
 
     /// Makes one attempt with `send`, and judges it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn attempt<Req, F>(
         &self,
         request: Req,
@@ -149,20 +152,27 @@ impl<P> ClassifyLayer<P> {
     }
 
     /// `None` when the protocol's own rules are all there is to say.
-    #[inline]
+    #[inline(always)]
     fn watch<Req>(&self, request: &Req) -> Option<Watch<P>>
     where
         P: Address<Req>,
     {
-        let Classifier { protocol, upstreams, error_rules } = &**self.classifier;
+        let Classifier { protocol, upstreams, error_rules } = &*self.classifier;
         let has_rules = protocol.has_classifier() || !error_rules.is_empty();
         let may_time_out = upstreams.times_attempts() || P::policy(request).is_some();
-        (has_rules || may_time_out).then(|| {
-            let lane = upstreams.lane(protocol, request, Routing::ByRoute);
-            // It is the retry layer that refuses a request whose own policy is invalid.
-            let own = P::policy(request).and_then(|policy| lane.under(policy).ok());
-            Watch::new(self.classifier.local(), own.unwrap_or(lane))
-        })
+        (has_rules || may_time_out).then(|| self.start_watch(request))
+    }
+
+    #[inline(never)]
+    fn start_watch<Req>(&self, request: &Req) -> Watch<P>
+    where
+        P: Address<Req>,
+    {
+        let (protocol, upstreams) = self.parts();
+        let lane = upstreams.lane(protocol, request, Routing::ByRoute);
+        // It is the retry layer that refuses a request whose own policy is invalid.
+        let own = P::policy(request).and_then(|policy| lane.under(policy).ok());
+        Watch { classifier: self.classifier.local(), lane: own.unwrap_or(lane) }
     }
 }
 

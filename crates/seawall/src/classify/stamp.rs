@@ -2,11 +2,10 @@
 //! layers in between.
 
 use std::error::Error as _;
-use std::sync::Arc;
 
-use crate::breaker::Breaker;
 use crate::policy::Settings;
 use crate::protocol::Judge;
+use crate::upstream::Lane;
 use crate::{Error, Report, Verdict};
 
 /// What lower layers leave on a response or an error. A healthy response gets none.
@@ -17,8 +16,8 @@ pub(crate) struct Stamp {
     /// What the breaker made of it, for a caller with no retry layer. It binds no layer above,
     /// since the breaker knows neither the route's nor the request's own policy.
     pub(crate) provisional: Option<Verdict>,
-    /// Set when the breaker below lets no calls through.
-    pub(crate) breaker: Option<Arc<Breaker>>,
+    /// The lane of a breaker below that lets no calls through.
+    pub(crate) blocked: Option<Lane>,
 }
 
 /// The result of one attempt, as the layers read and mark it.
@@ -31,19 +30,26 @@ pub(crate) trait Outcome<J> {
     fn report(&self, judge: &J) -> Option<Report>;
 }
 
+/// The stamped verdict, or else the protocol's.
+#[inline(always)]
+pub(crate) fn verdict_on<Res, J: Judge<Res>>(
+    response: &Res,
+    judge: &J,
+    settings: &Settings,
+) -> Verdict {
+    let stamped = J::note(response).and_then(|stamp: &Stamp| stamp.verdict);
+    stamped.unwrap_or_else(|| judge.response(response, settings))
+}
+
 impl<Res, J: Judge<Res>> Outcome<J> for Result<Res, Error> {
-    #[inline]
     fn verdict(&self, judge: &J, settings: &Settings) -> Verdict {
-        if let Some(verdict) = self.stamp(judge).and_then(|stamp| stamp.verdict) {
-            return verdict;
-        }
         match self {
-            Ok(response) => judge.response(response, settings),
-            Err(error) => judge.error(error.source().unwrap_or(error), settings),
+            Ok(response) => verdict_on(response, judge, settings),
+            Err(error) => (error.stamp().verdict)
+                .unwrap_or_else(|| judge.error(error.source().unwrap_or(error), settings)),
         }
     }
 
-    #[inline]
     fn stamp(&self, _: &J) -> Option<&Stamp> {
         match self {
             Ok(response) => J::note(response),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tower::BoxError;
 
-use crate::classify::Delivery;
+use crate::classify::{Delivery, Ending};
 use crate::error::DynError;
 use crate::policy::Settings;
 use crate::upstream::Key;
@@ -129,9 +129,10 @@ pub trait Judge<Res> {
 
     fn set_note<T: Clone + Send + Sync + 'static>(_response: &mut Res, _note: T) {}
 
-    /// For a response whose verdict has the cause `Streaming`: calls back with the real one when
-    /// the stream ends.
-    fn on_end(&self, _response: &mut Res, _callback: impl FnOnce(Verdict) + Send + 'static) {}
+    /// Of a response whose verdict has the cause `Streaming`.
+    fn ending(_response: &mut Res) -> Option<&mut Ending> {
+        None
+    }
 }
 
 /// Applies the user's classifier to a response.

@@ -34,8 +34,9 @@ pub(super) fn lane(stack: &Stack) -> Lane {
 
 /// When the breaker will next let a call through, if `error` left it open.
 pub(super) fn next_probe(error: &Error) -> Option<Instant> {
-    let breaker =
-        causes(error).find_map(|cause| cause.downcast_ref::<Error>()?.stamp().breaker.as_ref())?;
+    let blocked =
+        causes(error).find_map(|cause| cause.downcast_ref::<Error>()?.stamp().blocked.as_ref());
+    let breaker = &blocked?.breaker;
     breaker.outage().filter(|_| breaker.state() == State::Open).map(|outage| outage.next_probe)
 }
 

@@ -58,7 +58,7 @@ pub fn check_status(response: &impl HttpResponse) -> Result<(), Error> {
         verdict.health = Health::Unknown;
     }
     let mut error = Error::local(ErrorKind::Failed, verdict);
-    error.stamp_mut().breaker = stamp.and_then(|stamp| stamp.breaker.clone());
+    error.stamp_mut().blocked = stamp.and_then(|stamp| stamp.blocked.clone());
     if let Some(report) = report {
         error.set_report(*report);
     }

@@ -7,15 +7,15 @@ use std::task::{Context, Poll, ready};
 
 use tokio::time::{Instant, Sleep, sleep, sleep_until};
 
-use super::Stop;
 use super::dispatch::Dispatch;
 use super::hedge::Hedger;
 use super::ledger::Ledger;
+use super::{Inbound, OpenBooks, Stop};
 use crate::breaker::Ride;
 use crate::classify::{Cause, Delivery, Outcome};
 use crate::protocol::{Judge, Saved};
 use crate::upstream::Lane;
-use crate::{Error, ErrorKind, Verdict};
+use crate::{Error, ErrorKind, Policy, Verdict};
 
 pub(super) struct Call<Req, F> {
     ledger: Ledger,
@@ -43,49 +43,70 @@ pub(super) enum Event<F: Future> {
 impl<Req, F: Future> Call<Req, F> {
     /// For a call whose first attempt has been sent.
     pub(super) fn under_way(lane: Lane) -> Box<Self> {
-        let mut call = Self::new(lane, None);
-        call.ledger.dispatched();
+        Self::new(Ledger::under_way(lane))
+    }
+
+    /// For a call that has a policy or a deadline of its own, or whose settings need a watch on it.
+    #[cold]
+    pub(super) fn watched(
+        lane: Lane,
+        policy: Option<&Policy>,
+        given: Option<Instant>,
+    ) -> Box<Self> {
+        let (lane, problem) = match policy.map(|policy| lane.under(policy)).transpose() {
+            Ok(own) => (own.unwrap_or(lane), None),
+            Err(problem) => (lane, Some(problem)),
+        };
+        let own = lane.settings.deadline.map(|limit| Instant::now() + limit);
+        let deadline = [given, Inbound::current_deadline(), own].into_iter().flatten().min();
+        let mut call = Self::new(Ledger::new(lane, deadline));
+        if let Some(problem) = problem {
+            call.refuse(Error::new(ErrorKind::InvalidPolicy, Some(problem.into())));
+        }
         call
     }
 
-    pub(super) fn new(lane: Lane, deadline: Option<Instant>) -> Box<Self> {
-        let timer = deadline.map(|deadline| Box::pin(sleep_until(deadline)));
-        Box::new(Self {
-            ledger: Ledger::new(lane, deadline),
-            deadline: timer,
-            step: Step::Sent,
-            hedger: None,
-        })
+    fn new(ledger: Ledger) -> Box<Self> {
+        let deadline = ledger.deadline.map(|deadline| Box::pin(sleep_until(deadline)));
+        Box::new(Self { ledger, deadline, step: Step::Sent, hedger: None })
     }
 
-    /// Sends the first attempt, unless something forbids it.
+    pub(super) fn lane(&self) -> &Lane {
+        &self.ledger.lane
+    }
+
+    /// Books the first attempt. Returns `false` if something forbids it.
+    #[cold]
     pub(super) fn begin<S: Saved<Request = Req>>(
         &mut self,
-        request: Req,
+        request: &mut Req,
         saved: &mut S,
-        send: impl FnOnce(Req) -> F,
-    ) -> Option<F> {
-        let limit = self.ledger.lane.settings.max_in_flight;
-        if self.ledger.time_left().is_some_and(|left| left.is_zero()) {
-            self.refuse(Error::new(ErrorKind::DeadlineExceeded, None));
-        } else if self.ledger.lane.state.is_paused() {
-            self.refuse(Error::new(ErrorKind::Paused, None));
-        } else if limit.is_some_and(|limit| !self.ledger.enter(limit)) {
-            self.refuse(Error::new(ErrorKind::Saturated, None));
-        } else {
-            self.hedger = Hedger::start(&self.ledger.lane, saved);
-            return Some(dispatch(&mut self.ledger, saved, request, send));
-        }
-        None
+    ) -> bool {
+        let (limit, time_left) = (self.ledger.lane.settings.max_in_flight, self.ledger.time_left());
+        let refusal = match self.step {
+            Step::Refused(_) => return false,
+            _ if time_left.is_some_and(|left| left.is_zero()) => ErrorKind::DeadlineExceeded,
+            _ if self.ledger.lane.state.is_paused() => ErrorKind::Paused,
+            _ if limit.is_some_and(|limit| !self.ledger.enter(limit)) => ErrorKind::Saturated,
+            _ => {
+                self.hedger = Hedger::start(&self.ledger.lane, saved);
+                saved.prepare(request, 0, time_left);
+                self.ledger.dispatched();
+                return true;
+            }
+        };
+        self.refuse(Error::new(refusal, None));
+        false
     }
 
-    pub(super) fn refuse(&mut self, error: Error) {
+    fn refuse(&mut self, error: Error) {
         let stop = stop_for(error.kind());
         self.step =
             Step::Refused(self.ledger.close_with(error, Verdict::INCONCLUSIVE.unsent(), stop));
     }
 
     /// Waits for whatever comes next, other than the end of the attempt that the future holds.
+    #[cold]
     pub(super) fn poll<S, D>(
         &mut self,
         cx: &mut Context<'_>,
@@ -129,9 +150,7 @@ impl<Req, F: Future> Call<Req, F> {
                 self.poll(cx, saved, service)
             }
             (Step::Readying(request), _) => {
-                let attempt =
-                    dispatch(&mut self.ledger, saved, request, |request| service.call(request));
-                Poll::Ready(Event::Attempt(attempt))
+                Poll::Ready(Event::Attempt(dispatch(&mut self.ledger, saved, request, service)))
             }
             (Step::Refused(error), _) => Poll::Ready(Event::End(error)),
             (Step::Sent, _) => Poll::Pending,
@@ -176,7 +195,7 @@ impl<Req, F: Future> Call<Req, F> {
         if let Ok(response) = &mut outcome
             && verdict.is_answer()
         {
-            succeed(self.ledger, response, verdict, judge);
+            OpenBooks::of::<_, J>(self.ledger, response).settle_with::<_, J>(response, verdict);
             return Conclusion::Return(outcome);
         }
         let verdict = confirm(verdict, &mut outcome, saved);
@@ -226,7 +245,8 @@ impl<Req, F: Future> Call<Req, F> {
             ledger.absorb(below);
             return Err(stop);
         }
-        let breaker = outcome.stamp(judge).and_then(|stamp| stamp.breaker.as_ref());
+        let breaker =
+            outcome.stamp(judge).and_then(|stamp| stamp.blocked.as_ref()).map(|lane| &lane.breaker);
         match (outcome.as_ref().map_err(Error::kind), breaker) {
             (Err(ErrorKind::BreakerOpen), Some(breaker)) => {
                 ledger.rejected();
@@ -254,42 +274,16 @@ pub(super) enum Conclusion<T, C> {
     GoOn(C),
 }
 
-/// Sends one attempt, and books it.
-pub(super) fn dispatch<S: Saved, F>(
+/// Sends an attempt after the first, and books it.
+pub(super) fn dispatch<S: Saved, D: Dispatch<S::Request>>(
     ledger: &mut Ledger,
     saved: &mut S,
     mut request: S::Request,
-    send: impl FnOnce(S::Request) -> F,
-) -> F {
+    service: &mut D,
+) -> D::Future {
     saved.prepare(&mut request, ledger.attempts(), ledger.time_left());
     ledger.dispatched();
-    send(request)
-}
-
-/// Ends a call that has its answer. If that is a stream, the books stay open until its end.
-fn succeed<Res, J: Judge<Res>>(
-    mut ledger: Ledger,
-    response: &mut Res,
-    verdict: Verdict,
-    judge: &J,
-) {
-    let report = ledger.report(Stop::Succeeded);
-    let is_healthy = report.attempts == 1 && report.waited.is_zero();
-    if !is_healthy {
-        J::set_note(response, report);
-    }
-    let mut settle = move |verdict: Verdict| {
-        if verdict.is_success() && is_healthy {
-            ledger.lane.clone().end_call();
-        } else if verdict.is_success() {
-            ledger.succeeded();
-            ledger.close(Stop::Succeeded);
-        } else {
-            ledger.failed(verdict);
-            ledger.close(Stop::NotRetryable);
-        }
-    };
-    if verdict.is_success() { settle(verdict) } else { judge.on_end(response, settle) }
+    service.call(request)
 }
 
 /// Holds the verdict against what the saved request knows of its own fate.

@@ -3,8 +3,8 @@ use std::task::{Context, Poll};
 use parking_lot::Mutex;
 use tower::{BoxError, Service};
 
-use crate::Error;
 use crate::support::ThreadRef;
+use crate::{Error, RetryLayer};
 
 /// Where a call sends the attempts after its first.
 pub trait Dispatch<Req> {
@@ -18,29 +18,36 @@ pub trait Dispatch<Req> {
     fn release(&mut self) {}
 }
 
-/// Sends each attempt through a fresh clone of a service that is never readied itself, so that a
-/// call holds no slot while it waits, and a healthy call clones nothing.
-pub struct Clones<S> {
-    /// The lock makes the future `Send` where the service is not `Sync`.
-    original: ThreadRef<Mutex<S>>,
+/// What the clones of a [`Retry`](super::Retry) and their calls share.
+pub(super) struct Origin<S, P> {
+    pub(super) layer: RetryLayer<P>,
+    /// Never readied itself. The lock makes a future `Send` where the service is not `Sync`.
+    pub(super) service: Mutex<S>,
+}
+
+/// Sends each attempt through a fresh clone of the service, so that a call holds no slot while it
+/// waits, and a healthy call clones nothing.
+pub struct Clones<S, P> {
+    origin: ThreadRef<Origin<S, P>>,
     readying: Option<Box<S>>,
 }
 
-impl<S> Clones<S> {
+impl<S, P> Clones<S, P> {
     #[inline]
-    pub(super) fn of(original: ThreadRef<Mutex<S>>) -> Self {
-        Self { original, readying: None }
+    pub(super) fn of(origin: ThreadRef<Origin<S, P>>) -> Self {
+        Self { origin, readying: None }
     }
 }
 
-impl<S, Req> Dispatch<Req> for Clones<S>
+impl<S, P, Req> Dispatch<Req> for Clones<S, P>
 where
     S: Service<Req, Error: Into<BoxError>> + Clone,
 {
     type Future = S::Future;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        let clone = self.readying.get_or_insert_with(|| Box::new(self.original.lock().clone()));
+        let clone =
+            self.readying.get_or_insert_with(|| Box::new(self.origin.service.lock().clone()));
         clone.poll_ready(cx).map_err(Error::adopt)
     }
 
@@ -69,7 +76,7 @@ impl<F: FnMut(Req) -> Fut, Req, Fut> Dispatch<Req> for Calls<F> {
     }
 }
 
-impl<S> std::fmt::Debug for Clones<S> {
+impl<S, P> std::fmt::Debug for Clones<S, P> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Clones").finish_non_exhaustive()
     }

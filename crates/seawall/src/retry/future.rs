@@ -3,16 +3,16 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use pin_project::pin_project;
-use tokio::time::Instant;
 use tower::BoxError;
 
+use super::books::OpenBooks;
 use super::call::{Call, Conclusion, Event};
 use super::dispatch::Dispatch;
 use super::inbound::Inbound;
-use crate::classify::Outcome;
+use crate::classify::{Outcome, verdict_on};
 use crate::protocol::{Judge, Replay, Saved};
 use crate::upstream::{Lane, Routing};
-use crate::{Error, ErrorKind, Upstreams};
+use crate::{Error, RetryLayer, Verdict};
 
 /// The future of [`Retry`](super::Retry).
 #[pin_project]
@@ -38,9 +38,8 @@ where
 {
     /// Begins a call. `send` makes its first attempt, and `service` any others.
     #[inline]
-    pub(crate) fn new<P, Req>(
-        protocol: &P,
-        upstreams: &Upstreams,
+    pub(super) fn new<P, Req>(
+        layer: &RetryLayer<P>,
         request: Req,
         mut service: D,
         send: impl FnOnce(&mut D, S::Request) -> D::Future,
@@ -48,32 +47,22 @@ where
     where
         P: Replay<Req, Saved = S, Judge = J>,
     {
+        let RetryLayer { protocol, upstreams } = layer;
         let mut lane = upstreams.lane(protocol, &request, Routing::ByRoute);
-        let invalid =
-            P::policy(&request).and_then(|policy| lane.under(policy).map(|own| lane = own).err());
-        let given_deadline =
-            P::deadline(&request).into_iter().chain(Inbound::current_deadline()).min();
-        let (request, mut saved) = protocol.save(request, &lane.settings);
-
-        let (attempt, call) = if invalid.is_none()
-            && given_deadline.is_none()
-            && !lane.settings.watches_calls()
-            && !lane.state.is_paused()
+        let (policy, deadline) = (P::policy(&request), P::deadline(&request));
+        let mut call = None;
+        if policy.is_some()
+            || deadline.is_some()
+            || Inbound::current_deadline().is_some()
+            || lane.settings.watches_calls()
+            || lane.state.is_paused()
         {
-            (Some(send(&mut service, request)), None)
-        } else {
-            let own_deadline = lane.settings.deadline.map(|limit| Instant::now() + limit);
-            let mut call =
-                Call::new(lane.clone(), given_deadline.into_iter().chain(own_deadline).min());
-            let attempt = match invalid {
-                None => call.begin(request, &mut saved, |request| send(&mut service, request)),
-                Some(problem) => {
-                    call.refuse(Error::new(ErrorKind::InvalidPolicy, Some(problem.into())));
-                    None
-                }
-            };
-            (attempt, Some(call))
-        };
+            let watched = Call::watched(lane, policy, deadline);
+            (lane, call) = (watched.lane().clone(), Some(watched));
+        }
+        let (mut request, mut saved) = protocol.save(request, &lane.settings);
+        let may_go = call.as_mut().is_none_or(|call| call.begin(&mut request, &mut saved));
+        let attempt = if may_go { Some(send(&mut service, request)) } else { None };
         Self { attempt, service, saved, judge: protocol.judge(), lane, call }
     }
 
@@ -94,73 +83,102 @@ where
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        loop {
-            let mut this = self.as_mut().project();
-            let outcome = match this.attempt.as_mut().as_pin_mut().map(|attempt| attempt.poll(cx)) {
-                Some(Poll::Ready(outcome)) => {
-                    this.attempt.set(None);
-                    outcome
-                }
-                _ => {
-                    let Some(call) = this.call else { return Poll::Pending };
-                    match ready!(call.poll(cx, this.saved, this.service)) {
-                        Event::Attempt(attempt) => {
-                            this.attempt.set(Some(attempt));
-                            continue;
-                        }
-                        Event::HedgeEnded(outcome) => outcome,
-                        Event::End(error) => {
-                            self.release();
-                            return Poll::Ready(Err(error));
-                        }
-                    }
-                }
-            };
-            let outcome = outcome.map_err(Error::adopt);
-            let verdict = outcome.verdict(this.judge, &this.lane.settings);
-            if verdict.is_answer() {
-                this.lane.state.hopeless.take(|| this.saved.fingerprint());
-            }
-            if verdict.is_success() && this.call.is_none() && outcome.is_ok() {
-                this.lane.end_call();
-                return Poll::Ready(outcome);
-            }
-            if let Some(outcome) = self.as_mut().conclude(outcome, verdict) {
-                return Poll::Ready(outcome);
-            }
+        match self.as_mut().poll_attempt(cx) {
+            Poll::Pending if self.call.is_some() => self.poll_call(cx),
+            polled => polled,
         }
     }
 }
 
-impl<D, S, J> ResponseFuture<D, S, J>
+/// In these, `Pending` also means that the call goes on after an outcome.
+impl<D, S, J, Res, E> ResponseFuture<D, S, J>
 where
-    D: Dispatch<S::Request, Future: Future>,
+    D: Dispatch<S::Request, Future: Future<Output = Result<Res, E>>>,
     S: Saved,
+    J: Judge<Res>,
+    E: Into<BoxError>,
 {
-    /// Returns what the caller gets, or `None` if the call goes on.
+    #[inline(always)]
+    fn poll_attempt(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<Res, Error>> {
+        let mut this = self.as_mut().project();
+        let Some(attempt) = this.attempt.as_mut().as_pin_mut() else { return Poll::Pending };
+        let outcome = ready!(attempt.poll(cx));
+        this.attempt.set(None);
+        self.judge(outcome)
+    }
+
     #[cold]
-    fn conclude<Res>(
+    fn poll_call(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<Res, Error>> {
+        loop {
+            let mut this = self.as_mut().project();
+            let Some(call) = this.call else { return Poll::Pending };
+            let polled = match ready!(call.poll(cx, this.saved, this.service)) {
+                Event::Attempt(attempt) => {
+                    this.attempt.set(Some(attempt));
+                    self.as_mut().poll_attempt(cx)
+                }
+                Event::HedgeEnded(outcome) => self.as_mut().judge(outcome),
+                Event::End(error) => {
+                    self.as_mut().release();
+                    Poll::Ready(Err(error))
+                }
+            };
+            if polled.is_ready() {
+                return polled;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn judge(mut self: Pin<&mut Self>, outcome: Result<Res, E>) -> Poll<Result<Res, Error>> {
+        let this = self.as_mut().project();
+        let mut response = match outcome {
+            Ok(response) => response,
+            Err(error) => return self.judge_error(Error::adopt(error)),
+        };
+        let verdict = verdict_on(&response, this.judge, &this.lane.settings);
+        if verdict.is_answer() && this.call.is_none() {
+            this.lane.state.hopeless.take(|| this.saved.fingerprint());
+            match J::ending(&mut response).filter(|_| !verdict.is_success()) {
+                Some(ending) => ending.call = Some(OpenBooks::blank(this.lane.take())),
+                None => this.lane.end_call(),
+            }
+            return Poll::Ready(Ok(response));
+        }
+        self.conclude(Ok(response), verdict)
+    }
+
+    #[cold]
+    fn judge_error(self: Pin<&mut Self>, error: Error) -> Poll<Result<Res, Error>> {
+        let outcome = Err(error);
+        let verdict = outcome.verdict(&self.judge, &self.lane.settings);
+        self.conclude(outcome, verdict)
+    }
+
+    #[cold]
+    fn conclude(
         mut self: Pin<&mut Self>,
         mut outcome: Result<Res, Error>,
-        verdict: crate::Verdict,
-    ) -> Option<Result<Res, Error>>
-    where
-        J: Judge<Res>,
-    {
+        verdict: Verdict,
+    ) -> Poll<Result<Res, Error>> {
         let this = self.as_mut().project();
+        if verdict.is_answer() {
+            this.lane.state.hopeless.take(|| this.saved.fingerprint());
+        }
         if let Some(call) = this.call
             && (this.attempt.is_some() || call.is_hedging())
         {
-            outcome = call.concede(outcome, verdict)?;
+            let Some(winner) = call.concede(outcome, verdict) else { return Poll::Pending };
+            outcome = winner;
         }
         let call = self.as_mut().release();
         let this = self.project();
         let call = call.unwrap_or_else(|| Call::under_way(this.lane.clone()));
         match call.conclude(outcome, verdict, this.saved, this.judge) {
-            Conclusion::Return(outcome) => Some(outcome),
+            Conclusion::Return(outcome) => Poll::Ready(outcome),
             Conclusion::GoOn(call) => {
                 *this.call = Some(call);
-                None
+                Poll::Pending
             }
         }
     }

@@ -35,7 +35,7 @@ impl<Req, F: Future> Hedger<Req, F> {
         let settings = &lane.settings;
         let delay = match settings.hedge? {
             Hedge::After(delay) => Some(delay),
-            Hedge::P95 => lane.state.latencies.p95(),
+            Hedge::P95 => lane.state.extras().latencies.p95(),
         };
         let began = Instant::now();
         let timer = delay.map(|delay| Box::pin(sleep_until(began + delay)));
@@ -77,9 +77,7 @@ impl<Req, F: Future> Hedger<Req, F> {
                         // Never paid back: unlike a retry, it is extra load even when it wins.
                         token.spend();
                         ledger.lane.telemetry.hedging();
-                        Stage::InFlight(Box::pin(dispatch(ledger, saved, request, |request| {
-                            service.call(request)
-                        })))
+                        Stage::InFlight(Box::pin(dispatch(ledger, saved, request, service)))
                     }
                     _ => Stage::Over,
                 },
@@ -124,7 +122,7 @@ impl<Req, F: Future> Hedger<Req, F> {
     pub(super) fn finish(self, lane: &Lane, verdict: Verdict) -> Verdict {
         if verdict.is_answer() {
             if lane.settings.hedge == Some(Hedge::P95) {
-                lane.state.latencies.record(self.began.elapsed());
+                lane.state.extras().latencies.record(self.began.elapsed());
             }
             return verdict;
         }

@@ -9,7 +9,7 @@ const STEP: usize = 32;
 
 /// An upstream's recent answer times, kept only for [`Hedge::P95`](crate::Hedge::P95).
 #[derive(Debug, Default)]
-pub(crate) struct Latencies(Mutex<Option<Box<Samples>>>);
+pub(crate) struct Latencies(Mutex<Samples>);
 
 #[derive(Debug, Default)]
 struct Samples {
@@ -20,12 +20,11 @@ struct Samples {
 
 impl Latencies {
     pub(super) fn p95(&self) -> Option<Duration> {
-        self.0.lock().as_ref()?.p95
+        self.0.lock().p95
     }
 
     pub(super) fn record(&self, latency: Duration) {
         let mut samples = self.0.lock();
-        let samples = samples.get_or_insert_default();
         if samples.recent.len() == KEPT {
             samples.recent.pop_front();
         }

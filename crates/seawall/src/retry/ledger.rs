@@ -30,8 +30,11 @@ pub(super) struct Ledger {
     may_have_arrived: bool,
     /// The upstream's count of successes when the last retry was granted.
     successes_seen: u64,
-    is_in_flight: bool,
+    pub(super) place: Option<InFlight>,
 }
+
+/// A place among an upstream's calls in flight.
+pub(super) struct InFlight(Lane);
 
 impl Ledger {
     pub(super) fn new(lane: Lane, deadline: Option<Instant>) -> Self {
@@ -46,15 +49,23 @@ impl Ledger {
             last_error: None,
             may_have_arrived: false,
             successes_seen: 0,
-            is_in_flight: false,
+            place: None,
         }
     }
 
-    /// Takes a place among the upstream's calls in flight, until this is dropped.
+    /// For a call whose first attempt has been sent.
+    pub(super) fn under_way(lane: Lane) -> Self {
+        let mut ledger = Self::new(lane, None);
+        ledger.dispatched();
+        ledger
+    }
+
+    /// Takes a place among the upstream's calls in flight.
     pub(super) fn enter(&mut self, limit: u32) -> bool {
         let take = |taken: u32| (taken < limit).then_some(taken + 1);
-        self.is_in_flight = self.lane.state.in_flight.fetch_update(Relaxed, Relaxed, take).is_ok();
-        self.is_in_flight
+        let has_room = self.lane.state.in_flight.fetch_update(Relaxed, Relaxed, take).is_ok();
+        self.place = has_room.then(|| InFlight(self.lane.clone()));
+        has_room
     }
 
     pub(super) fn attempts(&self) -> u32 {
@@ -241,10 +252,8 @@ impl Ledger {
     }
 }
 
-impl Drop for Ledger {
+impl Drop for InFlight {
     fn drop(&mut self) {
-        if self.is_in_flight {
-            self.lane.state.in_flight.fetch_sub(1, Relaxed);
-        }
+        self.0.state.in_flight.fetch_sub(1, Relaxed);
     }
 }

@@ -1,5 +1,6 @@
 //! Sends a request again when that is safe, worth it and within the budget.
 
+mod books;
 mod call;
 mod decision;
 mod dispatch;
@@ -13,16 +14,15 @@ mod misuse;
 mod report;
 
 use std::fmt;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use parking_lot::Mutex;
 use tower::{BoxError, Service};
 use tower_layer::Layer;
 
+pub(crate) use books::OpenBooks;
 pub(crate) use decision::{HINT_SPREAD, Progress, may_repeat};
-use dispatch::Calls;
-use dispatch::Clones;
+use dispatch::{Calls, Clones, Origin};
 pub use future::ResponseFuture;
 pub(crate) use hopeless::Hopeless;
 pub(crate) use inbound::Inbound;
@@ -30,7 +30,7 @@ pub(crate) use latencies::Latencies;
 pub use report::{Report, Stop};
 
 use crate::protocol::{Http, Judge, Replay, Saved};
-use crate::support::PerThread;
+use crate::support::{PerThread, unready};
 use crate::{Error, Upstreams};
 
 /// Retries with backoff, within a budget for each upstream, and never what may have had an effect.
@@ -66,7 +66,7 @@ impl<P> RetryLayer<P> {
     }
 
     /// Makes one call, with `send` for each attempt. It may borrow.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn run<Req, F, Fut>(
         &self,
         request: Req,
@@ -77,9 +77,13 @@ impl<P> RetryLayer<P> {
         F: FnMut(<P::Saved as Saved>::Request) -> Fut,
         Fut: Future,
     {
-        ResponseFuture::new(&self.protocol, &self.upstreams, request, Calls(send), |send, first| {
-            send.0(first)
-        })
+        ResponseFuture::new(
+            self,
+            request,
+            Calls(send),
+            #[inline(always)]
+            |send, first| send.0(first),
+        )
     }
 }
 
@@ -87,7 +91,8 @@ impl<S: Clone, P: Clone> Layer<S> for RetryLayer<P> {
     type Service = Retry<S, P>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        Retry { original: PerThread::new(Mutex::new(inner.clone())), inner, layer: self.clone() }
+        let origin = Origin { layer: self.clone(), service: Mutex::new(inner.clone()) };
+        Retry { inner, origin: PerThread::new(origin) }
     }
 }
 
@@ -95,8 +100,7 @@ impl<S: Clone, P: Clone> Layer<S> for RetryLayer<P> {
 #[derive(Clone)]
 pub struct Retry<S, P = Http> {
     inner: S,
-    original: Arc<PerThread<Mutex<S>>>,
-    layer: RetryLayer<P>,
+    origin: PerThread<Origin<S, P>>,
 }
 
 impl<S, P, Req> Service<Req> for Retry<S, P>
@@ -106,7 +110,7 @@ where
 {
     type Response = S::Response;
     type Error = Error;
-    type Future = ResponseFuture<Clones<S>, P::Saved, P::Judge>;
+    type Future = ResponseFuture<Clones<S, P>, P::Saved, P::Judge>;
 
     #[inline]
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
@@ -115,14 +119,17 @@ where
 
     #[inline]
     fn call(&mut self, request: Req) -> Self::Future {
-        let RetryLayer { protocol, upstreams } = &self.layer;
-        let clones = Clones::of(self.original.local());
-        let future = ResponseFuture::new(protocol, upstreams, request, clones, |_, first| {
-            self.inner.call(first)
-        });
+        let Self { inner, origin } = self;
+        let clones = Clones::of(origin.local());
+        let future = ResponseFuture::new(
+            &origin.layer,
+            request,
+            clones,
+            #[inline(always)]
+            |_, first| inner.call(first),
+        );
         if future.is_refused() {
-            // A clone is not ready, so this gives back the slot that `poll_ready` reserved.
-            self.inner = self.inner.clone();
+            unready(inner);
         }
         future
     }

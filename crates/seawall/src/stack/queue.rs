@@ -8,7 +8,6 @@ use tokio::time::Instant;
 use tower::BoxError;
 
 use super::SeawallLayer;
-use crate::breaker::Breaker;
 use crate::classify::Outcome;
 use crate::protocol::{Judge, Plain, Protocol};
 use crate::retry::Progress;
@@ -117,16 +116,17 @@ impl<C: Clone> SeawallLayer<Plain<Arc<str>, C>> {
 /// Whether this upstream's own breaker kept the job from running. A refusal from inside the job
 /// says nothing of what it had done by then.
 fn is_turned_away(lane: &Lane, error: &Error) -> bool {
-    let is_ours = |breaker: &Arc<Breaker>| Arc::ptr_eq(&breaker.upstream, &lane.state);
+    let is_ours = |blocked: &Lane| Arc::ptr_eq(&blocked.state, &lane.state);
     error.kind().is_rejection()
         && error.report().is_none()
-        && error.stamp().breaker.as_ref().is_some_and(is_ours)
+        && error.stamp().blocked.as_ref().is_some_and(is_ours)
 }
 
 /// A job carries only its count, so what is owed is kept by the upstream: a requeued job that
 /// comes back settles one requeue, and is paid back for it if it succeeds.
 fn claim_refund(lane: &Lane) -> bool {
     lane.state
+        .extras()
         .refundable_requeues
         .fetch_update(Relaxed, Relaxed, |owed| owed.checked_sub(1))
         .is_ok()
@@ -150,7 +150,7 @@ fn requeue(lane: &Lane, attempts: u32, verdict: Verdict) -> Result<Duration, Sto
     let wait = progress.decide(&lane.settings, verdict, true, None, lane.random())?;
     lane.reserve().ok_or(Stop::BudgetExhausted)?.spend();
     if lane.settings.budget_refund && !verdict.is_pushback() {
-        lane.state.refundable_requeues.fetch_add(1, Relaxed);
+        lane.state.extras().refundable_requeues.fetch_add(1, Relaxed);
     }
     lane.telemetry.retrying(attempts, verdict.cause, wait);
     Ok(wait)

@@ -21,9 +21,17 @@ impl<P: Clone> SeawallLayer<P> {
         Fut: Future<Output = Result<Res, E>>,
         E: Into<BoxError>,
     {
-        self.retry.run(request, move |request| {
-            self.breaker.attempt(request, |request| self.classify.attempt(request, &mut send))
-        })
+        self.retry.run(
+            request,
+            #[inline(always)]
+            move |request| {
+                self.breaker.attempt(
+                    request,
+                    #[inline(always)]
+                    |request| self.classify.attempt(request, &mut send),
+                )
+            },
+        )
     }
 }
 

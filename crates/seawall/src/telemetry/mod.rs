@@ -35,14 +35,14 @@ impl Labels {
 /// Reports on one route of one upstream.
 pub(crate) struct Telemetry {
     name: Arc<str>,
-    route: Option<Arc<str>>,
-    has_label: bool,
     keys: Arc<Keys>,
     changes: broadcast::WeakSender<StateChange>,
 }
 
 /// Built ahead for the metrics that move while all is well, which must not allocate.
 struct Keys {
+    route: Option<Arc<str>>,
+    has_label: bool,
     labels: [Label; 2],
     success: Key,
     balance: Key,
@@ -50,9 +50,15 @@ struct Keys {
 }
 
 impl Keys {
-    fn new(upstream: SharedString, route: SharedString) -> Arc<Self> {
-        let labels = [Label::new("upstream", upstream), Label::new("route", route)];
+    fn new(upstream: Option<Arc<str>>, route: Option<Arc<str>>) -> Arc<Self> {
+        let label = |key, name: &Option<Arc<str>>, otherwise: &'static str| {
+            Label::new(key, name.clone().map_or(otherwise.into(), SharedString::from))
+        };
+        let labels =
+            [label("upstream", &upstream, OTHER_UPSTREAMS), label("route", &route, NO_ROUTE)];
         Arc::new(Self {
+            route,
+            has_label: upstream.is_some(),
             success: key(catalog::CALLS, &labels, Some(Label::new("outcome", "success"))),
             balance: key(catalog::BUDGET_BALANCE, &labels, None),
             state: key(catalog::BREAKER_STATE, &labels, None),
@@ -72,19 +78,14 @@ impl Telemetry {
         has_label: bool,
         changes: broadcast::WeakSender<StateChange>,
     ) -> Self {
-        static OTHER: LazyLock<Arc<Keys>> =
-            LazyLock::new(|| Keys::new(OTHER_UPSTREAMS.into(), NO_ROUTE.into()));
-        let keys =
-            if has_label { Keys::new(name.clone().into(), NO_ROUTE.into()) } else { OTHER.clone() };
-        Self { name, route: None, has_label, keys, changes }
+        static OTHER: LazyLock<Arc<Keys>> = LazyLock::new(|| Keys::new(None, None));
+        let keys = if has_label { Keys::new(Some(name.clone()), None) } else { OTHER.clone() };
+        Self { name, keys, changes }
     }
 
     pub(crate) fn for_route(&self, route: &str) -> Self {
-        let route = Arc::<str>::from(route);
-        let (_, upstream) = self.keys.labels[0].clone().into_parts();
-        let keys = Keys::new(upstream, route.clone().into());
-        let (name, changes) = (self.name.clone(), self.changes.clone());
-        Self { name, route: Some(route), has_label: self.has_label, keys, changes }
+        let keys = Keys::new(self.keys.has_label.then(|| self.name.clone()), Some(route.into()));
+        Self { name: self.name.clone(), keys, changes: self.changes.clone() }
     }
 
     pub(crate) fn name(&self) -> &Arc<str> {
@@ -180,7 +181,7 @@ impl Telemetry {
     }
 
     fn fields(&self) -> (&str, Option<&str>) {
-        (&self.name, self.route.as_deref())
+        (&self.name, self.keys.route.as_deref())
     }
 
     fn count(&self, name: &'static str, extra: Option<Label>) {
@@ -190,7 +191,7 @@ impl Telemetry {
 
     /// A gauge that several upstreams share would mean nothing.
     fn set(&self, key: &Key, value: f64) {
-        if self.has_label {
+        if self.keys.has_label {
             with_recorder(|recorder| recorder.register_gauge(key, &METADATA).set(value));
         }
     }

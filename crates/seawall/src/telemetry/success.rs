@@ -12,13 +12,13 @@ use super::catalog::{METADATA, address, with_recorder};
 pub(crate) struct SuccessCounter(Option<(usize, Counter)>);
 
 impl SuccessCounter {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn increment(&self, telemetry: &Telemetry) {
         match &self.0 {
             Some((owner, counter)) if *owner == metrics::with_recorder(address) => {
                 counter.increment(1);
             }
-            _ => look_up(telemetry).1.increment(1),
+            _ => increment_afresh(telemetry),
         }
     }
 
@@ -26,6 +26,11 @@ impl SuccessCounter {
         let kept = self.0.take().filter(|(owner, _)| *owner == metrics::with_recorder(address));
         self.0 = is_busy.then(|| kept.unwrap_or_else(|| look_up(telemetry)));
     }
+}
+
+#[cold]
+fn increment_afresh(telemetry: &Telemetry) {
+    look_up(telemetry).1.increment(1);
 }
 
 fn look_up(telemetry: &Telemetry) -> (usize, Counter) {

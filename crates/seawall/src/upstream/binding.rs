@@ -1,6 +1,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::cache::Place;
 use super::gauges::GaugedRoutes;
 use super::state::UpstreamState;
 use crate::breaker::Breaker;
@@ -19,19 +20,20 @@ pub(crate) struct Binding {
     pub(crate) breaker: Arc<Breaker>,
     pub(crate) telemetry: Arc<Telemetry>,
     pub(super) upstream_rules: Arc<UpstreamRules>,
-    pub(super) gauged_routes: Arc<GaugedRoutes>,
+    /// `None` if the upstream has no routes.
+    pub(super) gauged_routes: Option<Arc<GaugedRoutes>>,
     rules: Arc<Rules>,
     /// With `route`, the same in all copies of one binding.
     pub(super) serial: u64,
-    pub(super) route: Option<usize>,
-    /// Of its address in the threads' caches.
-    pub(super) hash: u64,
+    pub(super) route: Option<u32>,
+    /// In the cache of the thread that this copy belongs to.
+    pub(super) place: Place,
     /// The same upstream in a shared `BudgetService`, whose budget this one uses.
     lender: Option<Arc<Binding>>,
 }
 
 /// A number that is never given again.
-fn serial() -> u64 {
+pub(super) fn serial() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     NEXT.fetch_add(1, Relaxed)
 }
@@ -67,18 +69,18 @@ impl Binding {
             budget,
             breaker,
             telemetry,
+            gauged_routes: upstream_rules.has_routes().then(Arc::default),
             upstream_rules,
-            gauged_routes: Arc::default(),
             rules,
             serial: serial(),
             route: None,
-            hash: 0,
+            place: Place::default(),
             lender,
         }
     }
 
-    pub(super) fn for_route(&self, index: usize) -> Self {
-        let route = self.rules.route(&self.upstream_rules, index);
+    pub(super) fn for_route(&self, index: u32) -> Self {
+        let route = self.rules.route(&self.upstream_rules, index as usize);
         let settings = Arc::new(route.settings);
         let telemetry = Arc::new(self.telemetry.for_route(route.name));
         let mut binding = Self {
@@ -100,10 +102,16 @@ impl Binding {
             let (upstream, random) = (self.state.clone(), self.breaker.random.clone());
             binding.breaker = Arc::new(Breaker { circuit, upstream, settings, telemetry, random });
         }
-        if route.own_budget || route.own_breaker {
-            self.gauged_routes.add(index, &binding);
+        if let Some(gauged) = &self.gauged_routes
+            && (route.own_budget || route.own_breaker)
+        {
+            gauged.add(index, &binding);
         }
         binding
+    }
+
+    pub(super) fn at(&self, place: Place) -> Self {
+        Self { place, ..self.clone() }
     }
 
     /// For one call, which is then like no other.
@@ -118,7 +126,7 @@ impl Binding {
     }
 
     /// Notes a use, and returns whether the rules and the state are still the ones in force.
-    #[inline]
+    #[inline(always)]
     pub(super) fn touch(&self) -> bool {
         self.state.touch()
             && self.is_current()
@@ -132,6 +140,7 @@ impl Binding {
     }
 
     /// Not inlined, so that `touch` can be.
+    #[inline(never)]
     fn touch_lender(&self) -> bool {
         self.touch()
     }

@@ -12,26 +12,27 @@ use crate::budget::Budget;
 
 /// The routes in use that have a budget or a breaker of their own, by index.
 #[derive(Default)]
-pub(super) struct GaugedRoutes(Mutex<BTreeMap<usize, Gauged>>);
+pub(super) struct GaugedRoutes(Mutex<BTreeMap<u32, Gauged>>);
 
 type Gauged = (Arc<Budget>, Arc<Breaker>);
 
 impl GaugedRoutes {
-    pub(super) fn add(&self, index: usize, route: &Binding) {
+    pub(super) fn add(&self, index: u32, route: &Binding) {
         self.0.lock().insert(index, (route.budget.clone(), route.breaker.clone()));
         show(&route.breaker);
-    }
-
-    fn all(&self) -> Vec<Gauged> {
-        self.0.lock().values().cloned().collect()
     }
 }
 
 impl Binding {
+    fn gauged(&self) -> Vec<Gauged> {
+        let routes = self.gauged_routes.as_ref();
+        routes.map(|routes| routes.0.lock().values().cloned().collect()).unwrap_or_default()
+    }
+
     /// Reading a balance sets its gauge, so the upstream's own is left to whoever wants to know it.
     pub(super) fn refresh_gauges(&self) {
         show(&self.breaker);
-        for (budget, breaker) in self.gauged_routes.all() {
+        for (budget, breaker) in self.gauged() {
             budget.balance();
             show(&breaker);
         }
@@ -40,7 +41,7 @@ impl Binding {
     /// For a binding that is replaced or forgotten. A series cannot be removed, and one that was
     /// left open or paused under a name no longer in use would alert for ever.
     pub(super) fn clear_gauges(&self) {
-        let routes = self.gauged_routes.all().into_iter().map(|(_, breaker)| breaker);
+        let routes = self.gauged().into_iter().map(|(_, breaker)| breaker);
         for breaker in routes.chain([self.breaker.clone()]) {
             breaker.telemetry.breaker_state(State::Closed);
         }

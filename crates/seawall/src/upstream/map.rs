@@ -1,4 +1,4 @@
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::binding::Binding;
@@ -12,7 +12,8 @@ const REACH: usize = 4 * SAMPLE;
 /// The bounded map of upstreams, by id.
 #[derive(Default)]
 pub(super) struct Map {
-    bindings: HashMap<Arc<str>, Arc<Binding>>,
+    /// A hash table of this size would now and then pause to rehash.
+    bindings: BTreeMap<Arc<str>, Arc<Binding>>,
     /// The order in which they are considered for forgetting.
     queue: VecDeque<Candidate>,
     /// Counts the searches, as a clock that no call has to read.
@@ -20,7 +21,6 @@ pub(super) struct Map {
 }
 
 struct Candidate {
-    id: Arc<str>,
     state: Arc<UpstreamState>,
     last_seen_in_use: u64,
 }
@@ -40,16 +40,17 @@ impl Map {
             binding.refresh_gauges();
         } else {
             while self.bindings.len() >= limit && self.forget_one() {}
-            let (id, state) = (id.clone(), binding.state.clone());
-            self.queue.push_back(Candidate { id, state, last_seen_in_use: self.searches });
+            let state = binding.state.clone();
+            self.queue.push_back(Candidate { state, last_seen_in_use: self.searches });
         }
         self.bindings.insert(id, binding);
     }
 
     /// Forgets all but these.
     pub(super) fn retain(&mut self, keep: impl Fn(&str) -> bool) {
-        self.bindings.extract_if(|id, _| !keep(id)).for_each(|(_, binding)| forget(&binding));
-        self.queue.retain(|candidate| keep(&candidate.id));
+        self.bindings.iter().filter(|(id, _)| !keep(id)).for_each(|(_, binding)| forget(binding));
+        self.bindings.retain(|_, binding| !binding.state.is_forgotten());
+        self.queue.retain(|candidate| !candidate.state.is_forgotten());
     }
 
     /// Forgets the upstream that is worth least, of a sample. Fails if all in reach are paused.
@@ -68,7 +69,7 @@ impl Map {
             return false;
         };
         self.queue.rotate_left(looked_at);
-        self.bindings.remove(&forgotten.id).inspect(|binding| forget(binding));
+        self.bindings.remove(forgotten.state.id()).inspect(|binding| forget(binding));
         true
     }
 }

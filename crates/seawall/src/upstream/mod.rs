@@ -182,25 +182,26 @@ impl Upstreams {
         self.0.times_attempts.load(Relaxed)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lane<P: Address<Req>, Req>(
         &self,
         protocol: &P,
         request: &Req,
         routing: Routing,
     ) -> Lane {
-        self.0.lane(&protocol.key(request), |rules| {
-            let route_matters = match routing {
-                Routing::ByRoute => rules.has_routes(),
-                Routing::ByBreaker => rules.splits_breaker,
-            };
-            let (method, path) = route_matters.then(|| P::method_and_path(request))??;
-            rules.find_route(method, path)
-        })
+        let lane = self.0.lane(&protocol.key(request));
+        let route_matters = match routing {
+            Routing::ByRoute => lane.upstream_rules.has_routes(),
+            Routing::ByBreaker => lane.upstream_rules.splits_breaker,
+        };
+        match route_matters.then(|| P::method_and_path(request)).flatten() {
+            Some((method, path)) => lane.routed(method, path),
+            None => lane,
+        }
     }
 
     pub(crate) fn named_lane(&self, name: &str) -> Lane {
-        self.0.lane(&Key::name(name), |_| None)
+        self.0.lane(&Key::name(name))
     }
 }
 
@@ -228,7 +229,7 @@ impl Status {
         binding.refresh_gauges();
         Self {
             name: binding.name().to_string(),
-            key: binding.state.shared.account.upstream().to_owned(),
+            key: binding.state.id().to_owned(),
             state: binding.breaker.state(),
             paused_since: binding.state.paused_since(),
             budget: binding.budget.balance(),

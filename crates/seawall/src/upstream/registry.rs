@@ -1,31 +1,29 @@
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
 
-use super::binding::Binding;
-use super::cache::{self, Address};
+use super::binding::{Binding, serial};
+use super::cache::Address;
 use super::key::Key;
 use super::lane::Lane;
 use super::map::Map;
 use super::state::UpstreamState;
 use super::{State, StateChange, Upstreams};
 use crate::budget::{Account, KeeperSlot};
-use crate::policy::{Rules, UpstreamRules};
+use crate::policy::Rules;
 use crate::support::Random;
 use crate::telemetry::{Labels, Telemetry};
 
 /// How many changes of state a subscriber may fall behind.
 const BACKLOG: usize = 256;
 
-static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-
 /// Finds the state and the rules for a key.
 pub(super) struct Registry {
     /// Tells its slots from those of other stacks in a thread's cache.
-    id: u64,
+    serial: u64,
     /// A copy of [`Rules::times_attempts`] that can be read without the lock.
     pub(super) times_attempts: AtomicBool,
     pub(super) changes: broadcast::Sender<StateChange>,
@@ -47,7 +45,7 @@ struct Locked {
 impl Registry {
     pub(super) fn new(rules: Rules, lender: Option<Upstreams>) -> Self {
         Self {
-            id: NEXT_ID.fetch_add(1, Relaxed),
+            serial: serial(),
             times_attempts: AtomicBool::new(rules.times_attempts),
             changes: broadcast::Sender::new(BACKLOG),
             keeper: lender.as_ref().map(|lender| lender.0.keeper.clone()).unwrap_or_default(),
@@ -66,8 +64,8 @@ impl Registry {
         self.locked.lock().rules.clone()
     }
 
-    /// A name that was paused stays so, since the same moment, where the new rules lead it to other state. That is settled
-    /// under the lock, so no call slips through.
+    /// A name that was paused stays so, since the same moment, where the new rules lead it to other
+    /// state. That is settled under the lock, so no call slips through.
     pub(super) fn replace_rules(&self, rules: Rules) {
         let (rules, mut locked) = (Arc::new(rules), self.locked.lock());
         self.times_attempts.store(rules.times_attempts, Relaxed);
@@ -97,48 +95,13 @@ impl Registry {
         newly_paused.iter().for_each(|binding| binding.telemetry.state_changed(State::Paused));
     }
 
-    /// The lane to the upstream of `key`, for the route that `route` finds in its rules.
-    #[inline]
-    pub(super) fn lane(
-        &self,
-        key: &Key<'_>,
-        route: impl Fn(&UpstreamRules) -> Option<usize>,
-    ) -> Lane {
-        let upstream = Address { registry: self.id, key, route: None };
-        let cached = cache::visit(|cache| {
-            let (mut slot, mut place) = cache.get(upstream)?;
-            if let route @ Some(_) = route(&slot.binding.upstream_rules) {
-                // A route's number means something only in the rules that it was found in.
-                let serial = slot.binding.serial;
-                (slot, place) = cache
-                    .get(Address { route, ..upstream })
-                    .filter(|(slot, _)| slot.binding.serial == serial)?;
-            }
-            Some(Lane::new(slot.lend(), place))
-        });
-        cached.unwrap_or_else(|| self.open_lane(upstream, &route))
-    }
-
-    #[cold]
-    fn open_lane(
-        &self,
-        upstream: Address<'_>,
-        route: &dyn Fn(&UpstreamRules) -> Option<usize>,
-    ) -> Lane {
-        let keep = |address: Address<'_>, mut binding: Binding| {
-            binding.hash = address.hash();
-            let binding = Arc::new(binding);
-            let place = cache::visit(|cache| Some(cache.insert(address, binding.clone())));
-            Lane::new(binding, place.unwrap_or_default())
-        };
-        let base = cache::visit(|cache| {
-            cache.get(upstream).map(|(slot, place)| Lane::new(slot.binding.clone(), place))
-        })
-        .unwrap_or_else(|| keep(upstream, Binding::clone(&self.called(upstream.key.normalise()))));
-        match route(&base.upstream_rules) {
-            Some(index) => keep(Address { route: Some(index), ..upstream }, base.for_route(index)),
-            None => base,
-        }
+    /// The lane to the upstream of `key`, for no route.
+    #[inline(always)]
+    pub(super) fn lane(&self, key: &Key<'_>) -> Lane {
+        let (scheme, rest) = (key.scheme, &*key.rest);
+        let address =
+            Address { owner: self.serial, scheme: scheme.as_bytes(), rest: rest.as_bytes() };
+        Lane::at(address, move || self.called(Key { scheme, rest: rest.into() }.normalise()))
     }
 
     /// The binding for a normalised key that a client uses.

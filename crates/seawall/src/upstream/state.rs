@@ -1,5 +1,5 @@
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -10,23 +10,31 @@ use crate::budget::Account;
 use crate::policy::Settings;
 use crate::retry::{Hopeless, Latencies};
 
+/// Called since the last search for an upstream to forget.
+const USED: u8 = 0;
+const IDLE: u8 = 1;
+const FORGOTTEN: u8 = 2;
+
 /// All that is known of one upstream. None of it depends on the policy, so a reload keeps it.
 #[derive(Debug)]
 pub(crate) struct UpstreamState {
     /// Whether `paused_since` is set, for calls to read without the lock.
     paused: AtomicBool,
-    paused_since: Mutex<Option<Instant>>,
-    /// Set by calls and cleared by the search for an upstream to forget.
-    used: AtomicBool,
-    forgotten: AtomicBool,
+    life: AtomicU8,
     pub(crate) in_flight: AtomicU32,
+    pub(crate) hopeless: Hopeless,
+    pub(super) shared: Guards,
+    extras: OnceLock<Box<Extras>>,
+}
+
+/// What a healthy upstream under the defaults does without.
+#[derive(Debug, Default)]
+pub(crate) struct Extras {
+    paused_since: Mutex<Option<Instant>>,
     pub(crate) refundable_requeues: AtomicU32,
     /// Wakes the calls that ride through, when a breaker closes or the pause switch moves.
     pub(crate) changed: Notify,
-    pub(crate) probe_ended: Notify,
-    pub(crate) hopeless: Hopeless,
     pub(crate) latencies: Latencies,
-    pub(super) shared: Guards,
     /// For routes that have a budget or a breaker of their own, by name.
     own: Mutex<Vec<(String, Guards)>>,
 }
@@ -47,22 +55,25 @@ impl UpstreamState {
     pub(super) fn new(account: Account) -> Arc<Self> {
         Arc::new(Self {
             paused: AtomicBool::new(false),
-            paused_since: Mutex::new(None),
-            used: AtomicBool::new(false),
-            forgotten: AtomicBool::new(false),
+            life: AtomicU8::new(IDLE),
             in_flight: AtomicU32::new(0),
-            refundable_requeues: AtomicU32::new(0),
-            changed: Notify::new(),
-            probe_ended: Notify::new(),
             hopeless: Hopeless::default(),
-            latencies: Latencies::default(),
             shared: Guards::new(account),
-            own: Mutex::default(),
+            extras: OnceLock::new(),
         })
     }
 
+    /// What the state is kept under.
+    pub(super) fn id(&self) -> &str {
+        self.shared.account.upstream()
+    }
+
+    pub(crate) fn extras(&self) -> &Extras {
+        self.extras.get_or_init(Box::default)
+    }
+
     pub(super) fn guards_of(&self, route: &str, settings: &Settings) -> Guards {
-        let mut own = self.own.lock();
+        let mut own = self.extras().own.lock();
         if let Some((_, guards)) = own.iter().find(|(name, _)| name == route) {
             return guards.clone();
         }
@@ -77,7 +88,7 @@ impl UpstreamState {
     }
 
     pub(super) fn paused_since(&self) -> Option<Instant> {
-        *self.paused_since.lock()
+        *self.extras.get()?.paused_since.lock()
     }
 
     /// Returns whether the switch moved.
@@ -86,7 +97,7 @@ impl UpstreamState {
     }
 
     pub(super) fn set_paused_since(&self, began: Option<Instant>) -> bool {
-        let (mut since, paused) = (self.paused_since.lock(), began.is_some());
+        let (mut since, paused) = (self.extras().paused_since.lock(), began.is_some());
         if self.paused.swap(paused, Relaxed) == paused {
             return false;
         }
@@ -94,33 +105,35 @@ impl UpstreamState {
         drop(since);
         if !paused {
             self.shared.circuit.forget_run();
-            self.own.lock().iter().for_each(|(_, guards)| guards.circuit.forget_run());
+            self.extras().own.lock().iter().for_each(|(_, guards)| guards.circuit.forget_run());
         }
-        self.changed.notify_waiters();
+        self.extras().changed.notify_waiters();
         true
     }
 
     /// Notes a use, and returns whether this is still the upstream's state.
-    #[inline]
+    #[inline(always)]
     pub(super) fn touch(&self) -> bool {
         // Reading first keeps the cache line shared.
-        if !self.used.load(Relaxed) {
-            self.used.store(true, Relaxed);
-        }
-        !self.is_forgotten()
+        self.life.load(Relaxed) == USED || self.wake()
     }
 
-    #[inline]
+    #[cold]
+    fn wake(&self) -> bool {
+        self.life.compare_exchange(IDLE, USED, Relaxed, Relaxed) != Err(FORGOTTEN)
+    }
+
     pub(super) fn is_forgotten(&self) -> bool {
-        self.forgotten.load(Relaxed)
+        self.life.load(Relaxed) == FORGOTTEN
     }
 
     /// Whether it has been used since this was last asked.
     pub(super) fn take_use(&self) -> bool {
-        self.used.swap(false, Relaxed) || self.in_flight.load(Relaxed) > 0
+        self.life.compare_exchange(USED, IDLE, Relaxed, Relaxed).is_ok()
+            || self.in_flight.load(Relaxed) > 0
     }
 
     pub(super) fn forget(&self) {
-        self.forgotten.store(true, Relaxed);
+        self.life.store(FORGOTTEN, Relaxed);
     }
 }

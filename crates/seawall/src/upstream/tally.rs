@@ -32,13 +32,13 @@ struct Batch {
 
 impl Tally {
     /// Counts a call that succeeded at its first attempt.
-    #[inline]
+    #[inline(always)]
     pub(super) fn call_succeeded(&mut self, binding: &Binding) {
         self.deposit(binding);
         self.counter.increment(&binding.telemetry);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn deposit(&mut self, binding: &Binding) {
         if self.calls.add_one() || binding.budget.account.is_low() {
             self.flush_calls(binding);
@@ -46,7 +46,7 @@ impl Tally {
     }
 
     /// Counts a healthy outcome for a breaker that is in no hurry to hear of it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn attempt_succeeded(&mut self, binding: &Binding) {
         if self.attempts.add_one() {
             self.flush_attempts(binding);
@@ -76,7 +76,7 @@ impl Tally {
 
 impl Batch {
     /// Returns whether the batch is full.
-    #[inline]
+    #[inline(always)]
     fn add_one(&mut self) -> bool {
         self.count += 1;
         self.count >= self.size

@@ -13,21 +13,19 @@ use tonic::body::Body;
 use tonic::{Code, Status};
 
 use super::{status, verdict};
-use crate::classify::Cause;
+use crate::classify::{Cause, Ending};
 use crate::{Error, ErrorKind, Health, Report, Stop, Verdict};
 
-type Listener = Box<dyn FnOnce(Verdict) + Send>;
 type Next = Option<Result<Frame<Bytes>, Status>>;
 
-/// Tells the layers how a stream ended, and keeps the call's deadline until then. A stream that is
-/// dropped first tells them nothing, like any cancelled call.
+/// Tells the layers how a stream ended, and keeps the call's deadline until then.
 pub struct ResponseBody {
     /// `None` once the call has ended.
     inner: Option<Body>,
     expiry: Option<Instant>,
     /// Made only if the stream has to wait.
     timer: Option<Pin<Box<Sleep>>>,
-    listeners: Vec<Listener>,
+    pub(super) ending: Ending,
     /// The call up to its response headers.
     pub(super) report: Report,
 }
@@ -40,14 +38,10 @@ pub(super) fn is_due(expiry: Option<Instant>) -> bool {
 impl ResponseBody {
     pub(super) fn new(body: Body, expiry: Option<Instant>) -> Self {
         let report = Report { attempts: 1, waited: Duration::ZERO, stop: Stop::Succeeded };
-        Self { inner: Some(body), expiry, timer: None, listeners: Vec::new(), report }
+        Self { inner: Some(body), expiry, timer: None, ending: Ending::default(), report }
     }
 
-    pub(super) fn on_end(&mut self, listener: Listener) {
-        self.listeners.push(listener);
-    }
-
-    /// Tells the listeners, and returns what the caller gets in place of the body's `last` word.
+    /// Tells the layers, and returns what the caller gets in place of the body's `last` word.
     fn end(&mut self, last: Next) -> Next {
         let trailers = match last {
             Some(Ok(frame)) => frame.into_trailers().unwrap_or_default(),
@@ -58,11 +52,11 @@ impl ResponseBody {
                 });
             }
             // A response of trailers only, which was judged by its head.
-            None if self.listeners.is_empty() => return None,
+            None if !self.ending.is_awaited() => return None,
             None => HeaderMap::new(),
         };
         if verdict::code_in(&trailers) == Some(Code::Ok) {
-            self.tell(Verdict::HEALTHY);
+            self.ending.tell(Verdict::HEALTHY);
             return Some(Ok(Frame::trailers(trailers)));
         }
         let failure = status::from_headers(trailers).unwrap_or_else(status::missing);
@@ -76,21 +70,17 @@ impl ResponseBody {
         if may_be_a_timer && is_due(self.expiry) {
             return self.expire();
         }
-        self.tell(verdict);
+        self.ending.tell(verdict);
         let stop = if verdict.is_success() { Stop::Succeeded } else { Stop::NotRetryable };
         Some(Err(status(Report { stop, ..self.report })))
     }
 
     fn expire(&mut self) -> Next {
         let verdict = verdict::of_code(Code::DeadlineExceeded);
-        self.tell(verdict);
+        self.ending.tell(verdict);
         let report = Report { stop: Stop::Deadline, ..self.report };
         let error = Error::new(ErrorKind::DeadlineExceeded, None);
         Some(Err(status::from_error(status::reported(error, verdict, report))))
-    }
-
-    fn tell(&mut self, verdict: Verdict) {
-        self.listeners.drain(..).for_each(|listener| listener(verdict));
     }
 
     fn has_expired(&mut self, cx: &mut Context<'_>) -> bool {
@@ -116,7 +106,7 @@ impl http_body::Body for ResponseBody {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.listeners.is_empty() && self.inner.as_ref().is_none_or(Body::is_end_stream)
+        !self.ending.is_awaited() && self.inner.as_ref().is_none_or(Body::is_end_stream)
     }
 
     fn size_hint(&self) -> SizeHint {

@@ -4,7 +4,7 @@ use http::{HeaderMap, Response, StatusCode};
 use tonic::{Code, ConnectError, Status, TimeoutExpired};
 
 use super::body::ResponseBody;
-use crate::classify::{Advice, Cause};
+use crate::classify::{Advice, Cause, Ending};
 use crate::error::{DynError, causes};
 use crate::hops::GRPC_PUSHBACK;
 use crate::policy::Settings;
@@ -54,12 +54,9 @@ impl Judge<Response<ResponseBody>> for GrpcJudge {
         response.extensions_mut().insert(note);
     }
 
-    fn on_end(
-        &self,
-        response: &mut Response<ResponseBody>,
-        callback: impl FnOnce(Verdict) + Send + 'static,
-    ) {
-        response.body_mut().on_end(Box::new(callback));
+    #[inline]
+    fn ending(response: &mut Response<ResponseBody>) -> Option<&mut Ending> {
+        Some(&mut response.body_mut().ending)
     }
 }
 

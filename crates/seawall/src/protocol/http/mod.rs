@@ -148,10 +148,11 @@ where
     #[inline]
     fn save(
         &self,
-        request: Request<B>,
+        mut request: Request<B>,
         settings: &Settings,
     ) -> (Request<ReplayBody<B>>, SavedRequest<B>) {
-        SavedRequest::new(request, settings)
+        let is_idempotent = saved::make_idempotent(&mut request, settings);
+        SavedRequest::keep(request, is_idempotent, settings)
     }
 }
 

@@ -3,7 +3,7 @@ use std::fmt;
 use std::hash::{DefaultHasher, Hasher};
 use std::sync::Arc;
 
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request};
+use http::{HeaderMap, HeaderName, HeaderValue, Request};
 use http_body::Body;
 use tower::BoxError;
 
@@ -44,47 +44,46 @@ pub struct SavedRequest<B> {
 
 impl<B: Body<Error: Into<BoxError>> + Unpin> SavedRequest<B> {
     #[inline]
-    pub(crate) fn new(
-        mut request: Request<B>,
-        settings: &Settings,
-    ) -> (Request<ReplayBody<B>>, Self) {
-        let method = request.method().clone();
-        let is_idempotent = make_idempotent(&method, request.headers_mut(), settings);
-        Self::keep(request, is_idempotent, settings)
-    }
-
-    /// For a protocol with its own idea of what is idempotent.
-    #[inline]
     pub(crate) fn keep(
         request: Request<B>,
         is_idempotent: bool,
         settings: &Settings,
     ) -> (Request<ReplayBody<B>>, Self) {
+        let mut scratch = Scratch::take();
+        scratch.head.pack(&request);
+        let mut recording = None;
+        let request = request.map(|body| {
+            recording = (!body.is_end_stream())
+                .then(|| Arc::new(Mutex::new(Recording::new(body, settings.max_replay_bytes))));
+            let playback = recording.clone().map(|recording| (recording, Cursor::default()));
+            ReplayBody::new(playback, scratch.witness.clone(), is_idempotent)
+        });
+        (request, Self { scratch: Some(scratch), recording, is_idempotent })
+    }
+}
+
+impl Scratch {
+    #[inline]
+    fn take() -> Box<Self> {
         let mut scratch =
             POOL.try_with(|pool| pool.borrow_mut().pop()).ok().flatten().unwrap_or_default();
-        scratch.head.pack(&request);
         // A connection may still hold the body of the call that had this witness.
         if Arc::strong_count(&scratch.witness) == 1 {
             scratch.witness.reset();
         } else {
             scratch.witness = Arc::default();
         }
-        let (head, body) = request.into_parts();
-        let recording = (!body.is_end_stream())
-            .then(|| Arc::new(Mutex::new(Recording::new(body, settings.max_replay_bytes))));
-        let playback = recording.clone().map(|recording| (recording, Cursor::default()));
-        let body = ReplayBody::new(playback, scratch.witness.clone(), is_idempotent);
-        let request = Request::from_parts(head, body);
-        (request, Self { scratch: Some(scratch), recording, is_idempotent })
+        scratch
     }
 }
 
 /// Whether a request is idempotent, once it has been given a key if the settings ask for one.
 #[inline]
-fn make_idempotent(method: &Method, headers: &mut HeaderMap, settings: &Settings) -> bool {
-    method.is_idempotent()
-        || headers.get(IDEMPOTENCY_KEY).is_some_and(|key| !key.as_bytes().trim_ascii().is_empty())
-        || (settings.idempotency_key && add_key(headers))
+pub(super) fn make_idempotent<B>(request: &mut Request<B>, settings: &Settings) -> bool {
+    let is_a_key = |key: &HeaderValue| !key.as_bytes().trim_ascii().is_empty();
+    request.method().is_idempotent()
+        || request.headers().get(IDEMPOTENCY_KEY).is_some_and(is_a_key)
+        || (settings.idempotency_key && add_key(request.headers_mut()))
 }
 
 fn add_key(headers: &mut HeaderMap) -> bool {
