@@ -50,9 +50,9 @@ async fn main() -> Result<(), BoxError> {
                 requeued += 1;
                 queue.push(Reverse(Job { due: Instant::now() + after, attempts, ..job }));
             }
-            Decision::GiveUp { reason, error } => {
+            Decision::GiveUp { stop, error } => {
                 let cause = error.source().map_or(String::new(), ToString::to_string);
-                println!("set aside the mail to {} ({reason}): {cause}", job.to);
+                println!("set aside the mail to {} ({stop}): {cause}", job.to);
             }
         }
     }

@@ -136,20 +136,20 @@ tests:
   - name: replicas that stay cut off from Redis alert, and a restart of Redis does not
     interval: 30s
     input_series:
-      - series: seawall_fleet_connected{job="j", instance="a", namespace="down"}
+      - series: seawall_fleet_connected{job="j", instance="a", fleet="down"}
         values: 1 0 0 0 1
-      - series: seawall_fleet_connected{job="j", instance="b", namespace="down"}
+      - series: seawall_fleet_connected{job="j", instance="b", fleet="down"}
         values: 1 0 0 0 1
-      - series: seawall_fleet_connected{job="j", instance="c", namespace="down"}
+      - series: seawall_fleet_connected{job="j", instance="c", fleet="down"}
         values: 1x4
-      - series: seawall_fleet_connected{job="j", instance="a", namespace="restarted"}
+      - series: seawall_fleet_connected{job="j", instance="a", fleet="restarted"}
         values: 1 1 0 0 1
     alert_rule_test:
       - { alertname: SeawallFleetCutOff, eval_time: 1m, exp_alerts: [] }
       - alertname: SeawallFleetCutOff
         eval_time: 1m30s
         exp_alerts:
-          - exp_labels: { job: j, namespace: down, severity: warning }
+          - exp_labels: { job: j, fleet: down, severity: warning }
             exp_annotations:
               summary: 2 instance(s) of j cannot reach their fleet's Redis.
               description: Calls go on with a local share of the budget, but no pause or resume arrives.

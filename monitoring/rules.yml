@@ -143,7 +143,7 @@ groups:
           description: They may be hiding a fault from callers. seawall_retries_total has the cause.
 
       - alert: SeawallFleetCutOff
-        expr: count by (job, namespace) (seawall_fleet_connected == 0)
+        expr: count by (job, fleet) (seawall_fleet_connected == 0)
         # Longer than a restart of Redis.
         for: 1m
         labels:

@@ -215,7 +215,7 @@ fn a_subscriber_that_falls_behind_is_told_so() {
 fn a_policy_is_refused_with_the_limit_that_it_passes() {
     let text = format!("{{}}{}", " ".repeat(10 * MIB));
     let route =
-        |name: &str, path: String| Policy::new().route(Route::new(name, path, Policy::new()));
+        |name: &str, path: String| Policy::new().route(Route::new(path, Policy::new()).name(name));
     within(2 * MIB, async {
         for (policy, limit) in [
             (Policy::from_toml(&text), "1 MiB"),

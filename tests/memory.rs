@@ -40,8 +40,8 @@ fn allocations_of_healthy_calls(layer: &SeawallLayer, method: &Method) -> u64 {
 
 #[test]
 fn a_healthy_http_call_allocates_nothing() {
-    let routed =
-        Policy::new().route(Route::new("thing", "/things/{id}", Policy::new().max_attempts(2)));
+    let routed = Policy::new()
+        .route(Route::new("/things/{id}", Policy::new().max_attempts(2)).name("thing"));
     let classified = SeawallLayer::default().classify(|_, verdict| verdict);
     for layer in [SeawallLayer::default(), SeawallLayer::new(routed).unwrap(), classified] {
         assert_eq!(allocations_of_healthy_calls(&layer, &Method::GET), 0);

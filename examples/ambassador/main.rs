@@ -89,7 +89,7 @@ async fn run(args: Args) -> anyhow::Result<()> {
         reload::follow(file, layer.upstreams()).context("--policy")?;
     }
     // Asking after the upstream makes it known, so that it can be paused before the first call.
-    layer.budget().upstream(&target.to_string()).balance();
+    layer.budget().of(&target.to_string()).balance();
 
     let (calls, listen) = bind("--listen", &args.listen).await?;
     let (operators, admin) = bind("--admin", &args.admin).await?;

@@ -104,7 +104,7 @@ impl From<seawall::Error> for Failure {
         use ErrorKind::*;
 
         let status = match error.kind() {
-            BreakerOpen | Paused | Throttled | Saturated => StatusCode::SERVICE_UNAVAILABLE,
+            BreakerOpen | Paused | Shed | Saturated => StatusCode::SERVICE_UNAVAILABLE,
             AttemptTimeout | DeadlineExceeded => StatusCode::GATEWAY_TIMEOUT,
             // Only the caller's own body fails with one of axum's errors.
             _ if error.find::<axum::Error>().is_some() => StatusCode::BAD_REQUEST,

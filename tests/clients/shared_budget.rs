@@ -1,17 +1,17 @@
 //! One budget over a hyper, a tonic and a reqwest client.
 
-use seawall::{BudgetService, Policy, Repeat};
+use seawall::{BudgetService, Policy, Repeat, SeawallLayer};
 use tower::ServiceExt;
 
 use crate::support::{Server, Wire, get};
-use crate::{grpc, hurried, layer, middleware};
+use crate::{grpc, hurried, middleware};
 
 /// The retries that ten calls from each client make against a server that is down.
 async fn retries(budget: impl Fn() -> BudgetService) -> usize {
     let server = Server::replying([503]);
     let url = server.url("");
     let policy = hurried().repeat(Repeat::Always).breaker_enabled(false);
-    let stack = || layer(policy.clone()).with_budget(&budget());
+    let stack = || SeawallLayer::with_budget(policy.clone(), &budget()).unwrap();
 
     let hyper = Wire::Http1.under(&stack());
     let reqwest = middleware::plain(&stack());

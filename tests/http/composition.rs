@@ -73,7 +73,7 @@ async fn an_error_is_ours_once_and_keeps_its_proof_wherever_a_foreign_layer_stan
             let error = error.downcast::<seawall::Error>().unwrap();
             assert_eq!(error.report().unwrap().stop, Stop::AttemptsExhausted);
             assert!(error.verdict().is_unsent());
-            assert!(error.into_source().unwrap().is::<hyper_util::client::legacy::Error>());
+            assert!(error.downcast::<hyper_util::client::legacy::Error>().is_ok());
         }
     }
 }

@@ -152,7 +152,8 @@ async fn a_generated_key_is_one_for_each_call_and_never_replaces_the_callers() {
 
 #[tokio::test]
 async fn a_route_can_allow_more() {
-    let route = |name, repeat| Route::new(name, format!("/{name}"), Policy::new().repeat(repeat));
+    let route =
+        |name, repeat| Route::new(format!("/{name}"), Policy::new().repeat(repeat)).name(name);
     let policy = Policy::new().route(route("busy", Repeat::OnBusy));
     let layer = SeawallLayer::new(policy.route(route("always", Repeat::Always))).unwrap();
     for (path, first, sent) in [

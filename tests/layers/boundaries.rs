@@ -225,7 +225,7 @@ impl Funds for NoFunds {
 
 #[tokio::test(start_paused = true)]
 async fn a_keeper_can_tell_a_routes_budget_from_its_upstreams() {
-    let export = Route::new("export", "/export", Policy::new().budget_reserve(5));
+    let export = Route::new("/export", Policy::new().budget_reserve(5)).name("export");
     let (layer, miser) = (layer(Policy::new().route(export)), Miser::default());
     assert!(layer.upstreams().entrust_budgets(miser.clone()));
     let client = layer.layer(Mock::answering([UNAVAILABLE]));

@@ -101,7 +101,7 @@ async fn posts_ride_through_a_restart_for_free_and_leave_spread_out() {
     let outcomes = join_all((0..2000).map(|_| send(&client, post(HOST)))).await;
     assert!(outcomes.iter().all(Result::is_ok));
     assert!(outcomes.iter().filter(|outcome| report(outcome).attempts == 1).count() > 1950);
-    assert!(layer.budget().upstream(HOST).balance() >= 100.0);
+    assert!(layer.budget().of(HOST).balance() >= 100.0);
 
     let served: Vec<_> =
         upstream.arrivals().iter().map(|arrival| arrival.at).filter(|at| *at >= ms(2000)).collect();
@@ -160,7 +160,7 @@ async fn opening_between_attempts_gives_an_error_that_names_the_last_failure() {
     );
     assert_eq!(error.find::<std::io::Error>().unwrap().kind(), std::io::ErrorKind::ConnectionReset);
     assert!(!error.verdict().is_unsent());
-    assert_eq!(layer.budget().upstream(HOST).balance(), 100.0);
+    assert_eq!(layer.budget().of(HOST).balance(), 100.0);
 }
 
 #[tokio::test(start_paused = true)]

@@ -14,7 +14,7 @@ fn frozen() -> Policy {
 async fn balance_after(policy: Policy, upstream: Mock) -> f64 {
     let layer = layer(policy);
     drop(timeout(ms(60_000), send(&layer.layer(upstream), get(HOST))).await);
-    layer.budget().upstream(HOST).balance()
+    layer.budget().of(HOST).balance()
 }
 
 #[tokio::test(start_paused = true)]
@@ -52,7 +52,7 @@ async fn an_empty_budget_gives_the_real_failure_and_never_stops_a_first_attempt(
 #[tokio::test(start_paused = true)]
 async fn each_success_counts_at_once_while_the_budget_is_low() {
     let layer = layer(Policy::new().budget_per_second(0.0));
-    let budget = layer.budget().upstream(HOST);
+    let budget = layer.budget().of(HOST);
     assert_eq!((0..200).filter(|_| budget.withdraw()).count(), 100);
     let client = layer.layer(Mock::answering([OK]));
     let runtime = tokio::runtime::Handle::current();
@@ -89,7 +89,7 @@ async fn a_busy_client_can_retry_all_that_was_in_flight() {
 #[test]
 fn threads_that_race_for_the_last_retry_spend_it_once() {
     for _ in 0..200 {
-        let budget = BudgetService::new(frozen().budget_reserve(1)).unwrap().upstream("x");
+        let budget = BudgetService::new(frozen().budget_reserve(1)).unwrap().of("x");
         let start = std::sync::Barrier::new(4);
         let race = || {
             start.wait();
@@ -106,8 +106,10 @@ fn threads_that_race_for_the_last_retry_spend_it_once() {
 async fn clients_that_share_a_budget_are_capped_together_under_its_settings() {
     let budget = BudgetService::new(frozen().budget_reserve(4)).unwrap();
     let upstream = Mock::answering([UNAVAILABLE]);
-    repeat(&SeawallLayer::default().with_budget(&budget).layer(upstream.clone()), 1).await;
-    repeat(&RetryLayer::default().with_budget(&budget).layer(upstream.clone()), 1).await;
+    repeat(&SeawallLayer::with_budget(Policy::new(), &budget).unwrap().layer(upstream.clone()), 1)
+        .await;
+    repeat(&RetryLayer::with_budget(Policy::new(), &budget).unwrap().layer(upstream.clone()), 1)
+        .await;
     assert_eq!(upstream.count(), 2 + 4);
 }
 

@@ -59,7 +59,7 @@ async fn an_error_that_is_a_healthy_answer_pays_the_retry_back() {
     let outcome = send(&layer.layer(Mock::answering([UNAVAILABLE, RESET])), get(HOST)).await;
     assert!(outcome.is_err());
     assert_eq!(
-        (report(&outcome).stop, layer.budget().upstream(HOST).balance()),
+        (report(&outcome).stop, layer.budget().of(HOST).balance()),
         (Stop::NotRetryable, 100.0)
     );
 }

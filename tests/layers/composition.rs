@@ -25,7 +25,7 @@ async fn nested_stacks_do_not_multiply_attempts() {
             .service(upstream.clone());
         let outcome = send(&client, get(HOST)).await;
         assert_eq!((upstream.count(), report(&outcome).attempts), (4, 4));
-        assert!(outcome.err().is_none_or(|error| error.into_source().unwrap().is::<io::Error>()));
+        assert!(outcome.err().is_none_or(|error| error.downcast::<io::Error>().is_ok()));
     }
 }
 

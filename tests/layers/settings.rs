@@ -50,7 +50,7 @@ async fn a_hundred_attempts_keep_to_the_cap() {
 #[test]
 fn a_single_layer_refuses_an_option_that_it_would_ignore() {
     let timeout = Policy::new().attempt_timeout(ms(100));
-    let routed = Policy::new().route(Route::new("slow", "/", timeout));
+    let routed = Policy::new().route(Route::new("/", timeout).name("slow"));
     let error = RetryLayer::new(routed.clone()).unwrap_err();
     assert!(
         error.to_string().contains("`attempt_timeout` has no effect on a `RetryLayer`"),

@@ -31,7 +31,7 @@ async fn a_full_map_keeps_the_paused_the_failing_and_the_busy() {
     layer.upstreams().pause("http://paused");
     repeat(&client, 10).await;
     send(&client, get("http://busy")).await.unwrap();
-    layer.budget().upstream("http://busy").reserve().unwrap().spend();
+    layer.budget().of("http://busy").reserve().unwrap().spend();
     for host in 0..5000 {
         send(&client, get(&format!("http://host{host}"))).await.unwrap();
         if host % 20 == 0 {
@@ -42,7 +42,7 @@ async fn a_full_map_keeps_the_paused_the_failing_and_the_busy() {
     assert_eq!(upstreams.list().len(), 100);
     assert_eq!(upstreams.status("http://paused").unwrap().state, State::Paused);
     assert_eq!(upstreams.status(HOST).unwrap().state, State::Open);
-    assert_eq!(layer.budget().upstream("http://busy").balance(), 99.0);
+    assert_eq!(layer.budget().of("http://busy").balance(), 99.0);
     assert_eq!(upstreams.status("http://host0"), None);
 }
 

@@ -119,10 +119,10 @@ async fn a_call_dropped_in_its_sleep_stops_and_is_paid_back() {
     let (layer, upstream) = (layer(exact().budget_per_second(0.0)), Mock::answering([UNAVAILABLE]));
     let mut call = Box::pin(send(&layer.layer(upstream.clone()), get(HOST)));
     assert!(timeout(ms(50), &mut call).await.is_err());
-    assert_eq!(layer.budget().upstream(HOST).balance(), 99.0);
+    assert_eq!(layer.budget().of(HOST).balance(), 99.0);
     drop(call);
     sleep(ms(10_000)).await;
-    assert_eq!((upstream.count(), layer.budget().upstream(HOST).balance()), (1, 100.0));
+    assert_eq!((upstream.count(), layer.budget().of(HOST).balance()), (1, 100.0));
 }
 
 #[tokio::test(start_paused = true)]

@@ -91,7 +91,7 @@ async fn a_queue_follows_the_schedule_without_sleeping() {
         layer(Policy::new().backoff(JitterBackoff::default().jitter(Jitter::None))).plain("mail");
     let decisions = [1, 2, 3, 4].map(|attempts| match mail.decide(attempts, failure(TimedOut)) {
         Decision::Requeue { after, attempts } => Ok((after, attempts)),
-        Decision::GiveUp { reason, .. } => Err(reason),
+        Decision::GiveUp { stop, .. } => Err(stop),
         Decision::Done(()) => panic!("it failed"),
     });
     assert_eq!(
@@ -100,7 +100,7 @@ async fn a_queue_follows_the_schedule_without_sleeping() {
     );
     assert!(matches!(
         mail.decide(1, failure(InvalidInput)),
-        Decision::GiveUp { reason: Stop::NotRetryable, .. }
+        Decision::GiveUp { stop: Stop::NotRetryable, .. }
     ));
     assert!(matches!(mail.decide(u32::MAX, failure(TimedOut)), Decision::GiveUp { .. }));
     assert_eq!(start.elapsed(), ms(0));
@@ -112,7 +112,7 @@ async fn a_queue_and_a_closure_pay_from_one_budget() {
     assert!(matches!(mail.decide(1, failure(TimedOut)), Decision::Requeue { .. }));
     assert!(matches!(
         mail.decide(1, failure(TimedOut)),
-        Decision::GiveUp { reason: Stop::BudgetExhausted, .. }
+        Decision::GiveUp { stop: Stop::BudgetExhausted, .. }
     ));
     assert!(mail.retry(|| flaky(&calls, 2, TimedOut)).await.is_err());
     assert!(matches!(mail.decide(2, io::Result::Ok(())), Decision::Done(())));
@@ -128,7 +128,7 @@ async fn during_an_outage_jobs_go_back_without_an_attempt_or_a_charge() {
             matches!(decision, Decision::Requeue { attempts, .. } if attempts == u32::from(job < 10))
         );
     }
-    assert_eq!((calls.get(), mail.budget().upstream("mail").balance()), (10, 90.0));
+    assert_eq!((calls.get(), mail.budget().of("mail").balance()), (10, 90.0));
 }
 
 /// Runs one job until the worker lets go of it, or 50 times.
@@ -199,6 +199,6 @@ async fn a_requeue_after_throttling_is_not_paid_back() {
         drop(worker.decide(1, Err::<(), _>(io::Error::other("slow down"))));
         drop(worker.decide(2, Ok::<_, io::Error>(())));
     }
-    let balance = worker.budget().upstream("jobs").balance();
+    let balance = worker.budget().of("jobs").balance();
     assert!(balance < 60.0, "{balance}");
 }

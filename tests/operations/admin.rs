@@ -6,14 +6,15 @@ use http::{Request, StatusCode, request::Builder};
 use http_body_util::BodyExt;
 use seawall::admin::{AdminBody, AdminService};
 use seawall::upstream::State;
-use seawall::{Policy, SeawallLayer, Upstream, Upstreams};
+use seawall::{Policy, SeawallLayer, UpstreamPolicy, Upstreams};
 use serde_json::{Value, json};
 use tower::ServiceExt;
 
 const PAUSE: &str = "/pause?upstream=mail";
 
 fn admin() -> (AdminService, Upstreams) {
-    let layer = SeawallLayer::new(Policy::new().upstream(Upstream::new("mail", Policy::new())));
+    let layer =
+        SeawallLayer::new(Policy::new().upstream(UpstreamPolicy::new("mail", Policy::new())));
     let upstreams = layer.unwrap().upstreams().clone();
     (AdminService::new(&upstreams), upstreams)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use http::{Request, Response};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
-use seawall::{Policy, Route, SeawallLayer, Upstream};
+use seawall::{Policy, Route, SeawallLayer, UpstreamPolicy};
 use tower::{Layer, ServiceExt, service_fn};
 
 fn gauge(recorder: &PrometheusRecorder, name: &str, upstream: &str, route: &str) -> f64 {
@@ -22,7 +22,7 @@ async fn fail(layer: &SeawallLayer, url: &str) {
 }
 
 fn with_route(policy: Policy) -> SeawallLayer {
-    SeawallLayer::new(Policy::new().route(Route::new("own", "/", policy))).unwrap()
+    SeawallLayer::new(Policy::new().route(Route::new("/", policy).name("own"))).unwrap()
 }
 
 #[test]
@@ -31,7 +31,7 @@ fn a_pause_follows_an_upstream_that_is_renamed() {
     let _installed = metrics::set_default_local_recorder(&recorder);
     let layer = SeawallLayer::default();
     layer.upstreams().pause("http://a");
-    let named = Policy::new().upstream(Upstream::new("mail", Policy::new()).url("http://a"));
+    let named = Policy::new().upstream(UpstreamPolicy::new("mail", Policy::new()).url("http://a"));
     layer.upstreams().reload(named).unwrap();
     layer.upstreams().list();
     let states =

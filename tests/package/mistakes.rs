@@ -10,8 +10,17 @@ use http_body_util::Full;
 use hyper::body::{Body, Bytes, Frame};
 use hyper::{Request, Response};
 use hyper_util::{client::legacy::Client, rt::TokioExecutor};
-use seawall::SeawallLayer;
-use tower::{Layer, ServiceExt, service_fn};
+use seawall::{CircuitBreakerLayer, RetryLayer, SeawallLayer};
+use tower::{Layer, ServiceBuilder, ServiceExt, service_fn};
+
+// says: from the outside in, put `RetryLayer`, `CircuitBreakerLayer`, `ClassifyLayer`
+fn layers_in_the_wrong_order() {
+    ServiceBuilder::new()
+        .layer(CircuitBreakerLayer::default())
+        .layer(RetryLayer::default())
+        .service_fn(async |_| Ok::<_, Infallible>(Response::new(())))
+        .oneshot(Request::new(String::new()));
+}
 
 // says: for any other type, add `.plain("name")`
 fn a_service_that_is_not_http() {
@@ -27,7 +36,7 @@ fn a_request_that_cannot_be_cloned() {
     SeawallLayer::default().plain("database").layer(service).oneshot(Query);
 }
 
-// says: Request<ReplayBody<http_body_util::Full<
+// says: write `Client<_, ReplayBody<B>>`
 fn a_client_that_is_fixed_to_its_body() {
     let client = Client::builder(TokioExecutor::new()).build_http::<Full<Bytes>>();
     SeawallLayer::default().layer(client).oneshot(Request::new(Full::<Bytes>::default()));
@@ -40,13 +49,14 @@ fn a_service_that_cannot_be_cloned() {
     SeawallLayer::default().layer(Connection);
 }
 
+// Through `ready`, where the others use `oneshot`.
 // says: the trait `std::error::Error` is not implemented for `Oops`
 #[derive(Debug)]
 struct Oops;
 
 fn an_error_that_is_no_error() {
     let service = service_fn(async |()| Err::<(), _>(Oops));
-    SeawallLayer::default().plain("database").layer(service).oneshot(());
+    SeawallLayer::default().plain("database").layer(service).ready();
 }
 
 // says: consider using `Box::pin`

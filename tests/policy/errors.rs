@@ -1,4 +1,4 @@
-use seawall::{Policy, PolicyError, Route, SeawallLayer, Upstream};
+use seawall::{Policy, PolicyError, Route, SeawallLayer, UpstreamPolicy};
 
 #[track_caller]
 fn refused(text: &str, line: usize, key: &str, expected: &str) -> PolicyError {
@@ -165,8 +165,8 @@ fn a_url_must_be_an_origin_and_is_never_repeated() {
 #[test]
 fn the_builder_is_held_to_the_same_rules() {
     let key = |policy| SeawallLayer::new(policy).unwrap_err().key().to_owned();
-    let upstream = || Upstream::new("a", Policy::new());
-    assert_eq!(key(Policy::new().route(Route::new("a", "/:id", Policy::new()))), "path");
+    let upstream = || UpstreamPolicy::new("a", Policy::new());
+    assert_eq!(key(Policy::new().route(Route::new("/:id", Policy::new()).name("a"))), "path");
     assert_eq!(key(Policy::new().upstream(upstream().url("a.example"))), "url");
     assert_eq!(key(Policy::new().upstream(upstream()).upstream(upstream())), "name");
 }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use seawall::{
-    FailureRate, Hedge, Jitter, JitterBackoff, Policy, Repeat, Route, SeawallLayer, Upstream,
+    FailureRate, Hedge, Jitter, JitterBackoff, Policy, Repeat, Route, SeawallLayer, UpstreamPolicy,
 };
 
 const fn ms(millis: u64) -> Duration {
@@ -36,8 +36,8 @@ fn sample() -> Policy {
     Policy::new()
         .max_attempts(4)
         .backoff(JitterBackoff::default().max(ms(5000)))
-        .upstream(Upstream::new("payments", payments).url("https://payments.example"))
-        .route(Route::new("charge", "/v1/charges/{id}", charge).method("POST"))
+        .upstream(UpstreamPolicy::new("payments", payments).url("https://payments.example"))
+        .route(Route::new("/v1/charges/{id}", charge).name("charge").method("POST"))
 }
 
 #[test]

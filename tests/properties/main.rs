@@ -63,7 +63,7 @@ fn the_guarantees_hold_in_every_scenario() {
     if seeds() == USUAL_SEEDS {
         use Stop::*;
         // Scenarios that have grown too tame would prove nothing.
-        let refused = [BreakerOpen, Paused, Throttled, Saturated];
+        let refused = [BreakerOpen, Paused, Shed, Saturated];
         let used_up = [AttemptsExhausted, BudgetExhausted, Deadline, KnownFailure];
         let forbidden = [NotRetryable, NotRepeatable, NotReplayable, ServerSaidStop, HintTooLong];
         for stop in [&refused[..], &used_up, &forbidden, &[Succeeded]].concat() {

@@ -248,7 +248,7 @@ async fn a_trickle_uses_up_the_budget_and_a_success_is_paid_back() {
     let layer = quick(Policy::new().budget_reserve(5).budget_per_second(0.0).budget_ratio(0.0));
     let files = Files::breaking_once(|answer| answer).await;
     assert_eq!(download(Wire::Http1, &layer, get(&files.url)).await.1, None);
-    assert_eq!(layer.budget().upstream(&files.url).balance(), 5.0);
+    assert_eq!(layer.budget().of(&files.url).balance(), 5.0);
 
     let files = Files::breaking_once(|answer| answer.cut(Some(2000))).await;
     assert!(

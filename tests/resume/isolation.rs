@@ -6,7 +6,7 @@ use std::io;
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
-use seawall::protocol::Plain;
+use seawall::Plain;
 use seawall::resume::{Job, MemoryStore, Stale};
 use seawall::upstream::State;
 use seawall::{ErrorKind, JitterBackoff, Policy, SeawallLayer, Verdict};

@@ -8,7 +8,7 @@ use http::{Request, Response};
 use http_body_util::BodyExt;
 use seawall::resume::{Job, MemoryStore, ResumeError, Stale, Step, check_status};
 use seawall::upstream::State;
-use seawall::{JitterBackoff, Policy, Upstream, Verdict};
+use seawall::{JitterBackoff, Policy, UpstreamPolicy, Verdict};
 use tokio::time::sleep;
 use tower::{BoxError, Layer, Service, ServiceExt, service_fn};
 
@@ -38,7 +38,7 @@ async fn a_seawall_client_in_a_step_is_neither_retried_nor_counted_again() {
     let observed = Observed::start();
     let server = Server::replying([200, 503, 503, 503, 503]);
     let url = server.url("/");
-    let layer = layer(quick().upstream(Upstream::new("crm", Policy::new()).url(&url)));
+    let layer = layer(quick().upstream(UpstreamPolicy::new("crm", Policy::new()).url(&url)));
     let (client, store) = (Wire::Http1.under(&layer), MemoryStore::new("crm"));
     let outcome = Job::new(&store, |number| fetch(&client, &url, number)).run().await;
     let Err(ResumeError::Call(error)) = outcome else { panic!("the server fails") };

@@ -163,7 +163,7 @@ async fn a_hedge_that_never_gets_a_slot_is_paid_back_and_holds_none() {
         let call = client.clone().oneshot(request("GET", "/", ""));
         timeout(ms(501), call).await.unwrap().unwrap();
     }
-    assert_eq!(layer.budget().upstream(ORIGIN).balance(), 100.0);
+    assert_eq!(layer.budget().of(ORIGIN).balance(), 100.0);
 }
 
 #[tokio::test]

@@ -124,7 +124,7 @@ impl Rig {
     }
 
     pub(crate) fn budget(&self) -> f64 {
-        self.layer.budget().upstream(ORIGIN).balance()
+        self.layer.budget().of(ORIGIN).balance()
     }
 }
 

@@ -73,7 +73,7 @@ async fn a_shed_call_fails_at_once_unsent_and_says_why() {
     assert_eq!(rig.attempts().len() + shed.len(), 500);
     assert!((250..475).contains(&shed.len()), "some calls must still go: {} shed", shed.len());
     let report = shed[0].report().unwrap();
-    assert_eq!(shed[0].kind(), ErrorKind::Throttled);
-    assert_eq!((report.attempts, report.stop), (0, Stop::Throttled));
+    assert_eq!(shed[0].kind(), ErrorKind::Shed);
+    assert_eq!((report.attempts, report.stop), (0, Stop::Shed));
     assert!(shed[0].verdict().is_unsent() && report.waited.is_zero());
 }

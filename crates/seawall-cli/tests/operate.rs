@@ -6,7 +6,7 @@ use std::process::Command;
 use axum::Router;
 use seawall::admin::AdminService;
 use seawall::upstream::State;
-use seawall::{Policy, SeawallLayer, Upstream, Upstreams};
+use seawall::{Policy, SeawallLayer, UpstreamPolicy, Upstreams};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
@@ -27,8 +27,9 @@ fn serve(app: Router) -> Server {
 }
 
 fn admin(token: Option<&str>) -> (Server, Upstreams) {
-    let payments = Upstream::new("payments", Policy::new()).url("https://payments.example");
-    let policy = Policy::new().upstream(payments).upstream(Upstream::new("mail", Policy::new()));
+    let payments = UpstreamPolicy::new("payments", Policy::new()).url("https://payments.example");
+    let policy =
+        Policy::new().upstream(payments).upstream(UpstreamPolicy::new("mail", Policy::new()));
     let upstreams = SeawallLayer::new(policy).unwrap().upstreams().clone();
     let mut service = AdminService::new(&upstreams);
     if let Some(token) = token {

@@ -69,6 +69,6 @@ pub(crate) async fn watch(layer: &SeawallLayer, origin: &str, recorder: &Recorde
             }
         }
     };
-    let budget = layer.budget().upstream(origin);
+    let budget = layer.budget().of(origin);
     tokio::join!(recorder.sample_budget(|| budget.balance()), watch_breaker);
 }

@@ -42,7 +42,7 @@ pub enum ErrorKind {
     /// The upstream is paused.
     Paused,
     /// The call was shed by adaptive throttling.
-    Throttled,
+    Shed,
     /// The upstream already has `max_in_flight` calls under way.
     Saturated,
     /// The [`Policy`](crate::Policy) in the request's extensions makes no sense. The source says why.
@@ -102,7 +102,7 @@ impl Error {
     }
 
     /// The client's own error, if there was one.
-    pub fn into_source(self) -> Option<BoxError> {
+    pub(crate) fn into_source(self) -> Option<BoxError> {
         self.0.source
     }
 
@@ -203,7 +203,7 @@ impl fmt::Display for Error {
             (ErrorKind::DeadlineExceeded, _) => f.write_str("passed its deadline"),
             (ErrorKind::BreakerOpen, _) => f.write_str("refused: the circuit breaker is open"),
             (ErrorKind::Paused, _) => f.write_str("refused: the upstream is paused"),
-            (ErrorKind::Throttled, _) => f.write_str("shed: the upstream is refusing calls"),
+            (ErrorKind::Shed, _) => f.write_str("shed: the upstream is refusing calls"),
             (ErrorKind::Saturated, _) => f.write_str("refused: too many calls are under way"),
             (ErrorKind::InvalidPolicy, _) => {
                 f.write_str("refused: the request's policy is invalid")

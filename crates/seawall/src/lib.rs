@@ -54,9 +54,9 @@ pub mod budget;
 pub mod classify;
 mod error;
 #[cfg(feature = "http")]
-pub mod hops;
+pub mod hop;
 pub mod policy;
-pub mod protocol;
+mod protocol;
 pub mod resume;
 pub mod retry;
 mod stack;
@@ -70,11 +70,17 @@ pub use budget::BudgetService;
 pub use classify::{ClassifyLayer, Health, Verdict};
 pub use error::{Error, ErrorKind};
 #[cfg(feature = "http")]
-pub use hops::HopLayer;
-pub use policy::{FailureRate, Hedge, Policy, PolicyError, Repeat, Route, Upstream};
-pub use protocol::Plain;
+pub use hop::HopLayer;
+pub use policy::{FailureRate, Hedge, Policy, PolicyError, Repeat, Route, UpstreamPolicy};
+#[cfg(feature = "tonic")]
+pub use protocol::grpc;
+#[cfg(feature = "http")]
+pub use protocol::http;
 #[cfg(feature = "http")]
 pub use protocol::http::{Deadline, ReplayBody, ResponseHead};
+#[cfg(feature = "reqwest")]
+pub use protocol::reqwest;
+pub use protocol::{Http, Plain};
 pub use retry::{Report, RetryLayer, Stop};
 pub use stack::{Decision, Seawall, SeawallLayer};
 pub use upstream::Upstreams;

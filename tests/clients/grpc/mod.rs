@@ -10,7 +10,7 @@ mod streams;
 
 use futures_util::{Stream, StreamExt};
 use http::uri::PathAndQuery;
-use seawall::protocol::grpc::{GrpcLayer, GrpcService};
+use seawall::grpc::{GrpcLayer, GrpcService};
 use seawall::{Policy, Report, SeawallLayer};
 use tonic::client::Grpc;
 use tonic::transport::{Channel, Endpoint};

@@ -93,7 +93,7 @@ async fn a_call_that_found_the_port_closed_arrives_once() {
     let layer = layer(hurried().max_attempts(90).breaker_enabled(false).budget_per_second(0.0));
     let client = Client::new(&layer, &server.url(""));
     let (outcome, ()) = tokio::join!(client.unary("charge"), async {
-        until(|| layer.budget().upstream(UPSTREAM).balance() < 100.0).await;
+        until(|| layer.budget().of(UPSTREAM).balance() < 100.0).await;
         server.open();
     });
     // This server speaks HTTP/2, and no gRPC.

@@ -98,7 +98,7 @@ async fn only_the_trailers_decide_whether_a_retry_is_paid_back() {
         let server = EchoServer::start([Step::fail(Code::Unavailable), last]);
         let layer = layer(repeatable().budget_per_second(0.0).budget_ratio(0.0));
         let _ = server.client(&layer).unary("").await;
-        assert_eq!(layer.budget().upstream(UPSTREAM).balance(), balance);
+        assert_eq!(layer.budget().of(UPSTREAM).balance(), balance);
     }
 }
 

@@ -63,7 +63,7 @@ async fn a_url_that_cannot_be_sent_is_an_error_that_is_not_retried() {
 #[tokio::test]
 async fn routes_classifiers_and_extensions_apply() {
     let server = Server::replying([409]);
-    let route = Route::new("twice", "/twice", Policy::new().max_attempts(2));
+    let route = Route::new("/twice", Policy::new().max_attempts(2)).name("twice");
     let client = plain(&layer(hurried().route(route)).classify(|_, _| Verdict::TRANSIENT));
     let thrice = client.get(server.url("/")).with_extension(Policy::new().max_attempts(3));
     assert_eq!(report(&thrice.send().await.unwrap()).attempts, 3);

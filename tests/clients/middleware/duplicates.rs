@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use h2::Reason;
-use seawall::protocol::reqwest::hand_over;
+use seawall::reqwest::hand_over;
 use seawall::{Policy, Stop};
 use tokio::net::TcpListener;
 
@@ -76,7 +76,7 @@ async fn a_post_that_provably_found_the_port_closed_arrives_once() {
     for (builder, (body, text)) in handed_over.into_iter().chain([stream]) {
         let server = Server::closed();
         let layer = layer(hurried().max_attempts(90).breaker_enabled(false).budget_per_second(0.0));
-        let (url, budget) = (server.url("/"), layer.budget().upstream(&server.url("/")));
+        let (url, budget) = (server.url("/"), layer.budget().of(&server.url("/")));
         let call = with(layer.reqwest(), builder).post(url).body(body).send();
         let (response, ()) = tokio::join!(call, async {
             until(|| budget.balance() < 100.0).await;

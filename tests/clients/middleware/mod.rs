@@ -5,7 +5,7 @@ mod calls;
 mod duplicates;
 
 use reqwest_middleware::{ClientBuilder, ClientWithMiddleware};
-use seawall::protocol::reqwest::{ReqwestMiddleware, hand_over};
+use seawall::reqwest::{ReqwestMiddleware, hand_over};
 use seawall::{Error, Report, SeawallLayer};
 
 pub(crate) fn with(

@@ -1,4 +1,4 @@
-use seawall::{BudgetService, Policy, Route, SeawallLayer, Upstream};
+use seawall::{BudgetService, Policy, Route, SeawallLayer, UpstreamPolicy};
 
 use crate::server::Server;
 use crate::support::{Replica, UPSTREAM, eventually, pool, storm, timeless, unguarded};
@@ -76,7 +76,7 @@ async fn recent_successes_raise_the_pools_cap_and_old_ones_do_not() {
 async fn retries_that_are_paid_back_cost_the_fleet_nothing() {
     let server = Server::start().await;
     let budget = BudgetService::new(timeless()).unwrap();
-    let (fleet, upstream) = (server.fleet(), budget.upstream(UPSTREAM));
+    let (fleet, upstream) = (server.fleet(), budget.of(UPSTREAM));
     fleet.join(budget.upstreams()).await.unwrap();
 
     let mut tokens = Vec::new();
@@ -97,7 +97,7 @@ async fn retries_that_are_paid_back_cost_the_fleet_nothing() {
 async fn each_upstream_route_budget_and_namespace_has_a_pool_of_its_own() {
     let server = Server::start().await;
     let policy =
-        timeless().route(Route::new("search", "/search", Policy::new().budget_reserve(20)));
+        timeless().route(Route::new("/search", Policy::new().budget_reserve(20)).name("search"));
     let replicas = Replica::several(2, &server, &policy).await;
     let apart = [Replica::join(&server.fleet().namespace("apart").unwrap(), policy).await];
 
@@ -121,7 +121,7 @@ async fn each_upstream_route_budget_and_namespace_has_a_pool_of_its_own() {
 async fn stacks_that_share_a_budget_are_one_replica_and_all_obey_a_pause() {
     let server = Server::start().await;
     let (fleet, budget) = (server.fleet(), BudgetService::new(timeless()).unwrap());
-    let stack = || Replica(SeawallLayer::new(unguarded()).unwrap().with_budget(&budget));
+    let stack = || Replica(SeawallLayer::with_budget(unguarded(), &budget).unwrap());
     let (first, second) = (stack(), stack());
     fleet.join(first.0.upstreams()).await.unwrap();
     fleet.join(second.0.upstreams()).await.unwrap();
@@ -155,7 +155,7 @@ async fn a_reload_keeps_the_spent_pool_and_changes_its_terms() {
     let replicas = Replica::several(1, &server, &timeless()).await;
     storm(&replicas, UPSTREAM).await;
 
-    let named = |policy| timeless().upstream(Upstream::new("shop", policy).url(UPSTREAM));
+    let named = |policy| timeless().upstream(UpstreamPolicy::new("shop", policy).url(UPSTREAM));
     replicas[0].0.upstreams().reload(named(Policy::new())).unwrap();
     assert_eq!(storm(&replicas, UPSTREAM).await, 0);
 

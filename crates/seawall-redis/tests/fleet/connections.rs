@@ -159,7 +159,7 @@ async fn a_cluster_holds_the_bound_and_spreads_the_pools() {
 
     // Taken for a hash tag, the braces would put all on one node.
     for index in 0..30 {
-        replicas[0].0.budget().upstream(&format!("{{tag}}{index}")).deposit();
+        replicas[0].0.budget().of(&format!("{{tag}}{index}")).deposit();
     }
     let has_pool = |node: &Server| node.keys().iter().any(|key| key.contains("%7Btag%7D"));
     eventually("each node has a pool", async || nodes.iter().all(has_pool)).await;

@@ -20,7 +20,7 @@ async fn requests(what: &str, replicas: usize, traffic: impl Fn(&UpstreamBudget)
     let budget =
         BudgetService::new(Policy::new().budget_per_second(1.0 / replicas as f64)).unwrap();
     server.fleet().join(budget.upstreams()).await.unwrap();
-    let upstreams = Vec::from_iter((0..UPSTREAMS).map(|index| budget.upstream(&index.to_string())));
+    let upstreams = Vec::from_iter((0..UPSTREAMS).map(|index| budget.of(&index.to_string())));
     upstreams.iter().for_each(UpstreamBudget::deposit);
     sleep(SECOND).await;
     let run = async |seconds: u32| {

@@ -173,7 +173,7 @@ async fn a_replica_that_starts_before_redis_joins_up_later() {
 async fn a_replica_that_never_reached_redis_takes_a_tenth_of_the_budget() {
     let fleet = Fleet::new(&format!("redis://127.0.0.1:{}", free_port())).unwrap();
     let replica = Replica::join(&fleet, timeless()).await;
-    let budget = replica.0.budget().upstream(UPSTREAM);
+    let budget = replica.0.budget().of(UPSTREAM);
 
     eventually("it takes its share", async || budget.balance() == 2.0 + 9.0).await;
 

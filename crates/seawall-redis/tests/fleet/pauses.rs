@@ -1,11 +1,11 @@
-use seawall::{Policy, Upstream};
+use seawall::{Policy, UpstreamPolicy};
 use tokio::time::{Instant, sleep};
 
 use crate::server::Server;
 use crate::support::{Replica, SECOND, UPSTREAM, eventually};
 
 fn naming(name: &str, url: &str) -> Policy {
-    Policy::new().upstream(Upstream::new(name, Policy::new()).url(url))
+    Policy::new().upstream(UpstreamPolicy::new(name, Policy::new()).url(url))
 }
 
 /// Returns once the replica has acted on all that Redis holds now.

@@ -118,7 +118,7 @@ pub(crate) fn recorder() -> PrometheusRecorder {
 }
 
 pub(crate) async fn until_metric(recorder: &PrometheusRecorder, name: &str, value: u32) {
-    let line = format!("seawall_fleet_{name}{{namespace=\"seawall\"}} {value}\n");
+    let line = format!("seawall_fleet_{name}{{fleet=\"seawall\"}} {value}\n");
     eventually(&line, async || recorder.handle().render().contains(&line)).await;
 }
 

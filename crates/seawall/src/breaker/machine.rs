@@ -92,7 +92,7 @@ impl Machine {
         random: impl FnOnce() -> f64,
     ) -> Result<Ticket, ErrorKind> {
         let probe = match &mut self.outage {
-            None if self.throttle.sheds(now, random) => return Err(ErrorKind::Throttled),
+            None if self.throttle.sheds(now, random) => return Err(ErrorKind::Shed),
             None => 0,
             Some(outage) if outage.refuses(now) => return Err(ErrorKind::BreakerOpen),
             Some(outage) => {

@@ -30,11 +30,12 @@ use crate::{Policy, PolicyError, Upstreams};
 /// Each stack has budgets of its own, unless it is given shared ones:
 ///
 /// ```
-/// use seawall::{BudgetService, SeawallLayer};
+/// use seawall::{BudgetService, Policy, SeawallLayer};
 ///
 /// let budget = BudgetService::default();
-/// let orders = SeawallLayer::default().with_budget(&budget);
-/// let reports = SeawallLayer::default().with_budget(&budget);
+/// let orders = SeawallLayer::with_budget(Policy::interactive(), &budget)?;
+/// let reports = SeawallLayer::with_budget(Policy::background(), &budget)?;
+/// # Ok::<(), seawall::PolicyError>(())
 /// ```
 ///
 /// As a [`Service`], it takes an upstream's name and answers with one retry, if there is one.
@@ -59,7 +60,7 @@ impl BudgetService {
     }
 
     /// The budget of the upstream with this name or URL.
-    pub fn upstream(&self, name: &str) -> UpstreamBudget {
+    pub fn of(&self, name: &str) -> UpstreamBudget {
         UpstreamBudget { upstreams: self.upstreams.clone(), name: name.into() }
     }
 }

@@ -21,7 +21,7 @@ pub use error::PolicyError;
 pub use explain::Explanation;
 pub(crate) use options::Settings;
 pub use options::{FailureRate, Hedge, Repeat};
-pub use route::{Route, Upstream};
+pub use route::{Route, UpstreamPolicy};
 pub(crate) use rules::{Rules, UpstreamRules};
 
 use crate::JitterBackoff;
@@ -30,8 +30,9 @@ use preset::Preset;
 
 /// The builder for every default.
 ///
-/// A policy changes only what it names. The same type describes a whole stack, one [`Upstream`],
-/// one [`Route`] and, as a request extension, one call; each overrides the one before.
+/// A policy changes only what it names. The same type describes a whole stack, one upstream
+/// ([`UpstreamPolicy`]), one [`Route`] and, as a request extension, one call; each overrides the one
+/// before.
 ///
 /// ```
 /// use seawall::{Policy, Repeat, Route, SeawallLayer};
@@ -41,7 +42,7 @@ use preset::Preset;
 /// let layer = SeawallLayer::new(
 ///     Policy::new()
 ///         .max_attempts(3)
-///         .route(Route::new("charge", "/v1/charges/{id}", charge).method("POST")),
+///         .route(Route::new("/v1/charges/{id}", charge).name("charge").method("POST")),
 /// )?;
 /// # Ok::<(), seawall::PolicyError>(())
 /// ```
@@ -54,7 +55,7 @@ pub struct Policy {
     overrides: Overrides,
     /// The preset that the overrides began as.
     preset: Option<Preset>,
-    upstreams: Vec<Upstream>,
+    upstreams: Vec<UpstreamPolicy>,
     routes: Vec<Route>,
     #[cfg(feature = "config")]
     warnings: Vec<String>,
@@ -80,7 +81,7 @@ impl Policy {
     }
 
     /// Names an upstream and gives it a policy of its own.
-    pub fn upstream(mut self, upstream: Upstream) -> Self {
+    pub fn upstream(mut self, upstream: UpstreamPolicy) -> Self {
         self.upstreams.push(upstream);
         self
     }

@@ -4,18 +4,18 @@ use std::borrow::Cow;
 
 use super::Policy;
 
-/// A named upstream with a policy of its own.
+/// Names an upstream, and gives it a policy of its own.
 ///
 /// The name stands for the upstream in metrics, logs and [`Upstreams`](crate::Upstreams).
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
-pub struct Upstream {
+pub struct UpstreamPolicy {
     pub(super) name: String,
     pub(super) url: Option<String>,
     pub(super) policy: Policy,
 }
 
-impl Upstream {
+impl UpstreamPolicy {
     /// The upstream whose key is `name`.
     pub fn new(name: impl Into<String>, policy: Policy) -> Self {
         Self { name: name.into(), url: None, policy }
@@ -48,11 +48,16 @@ pub struct Route {
 }
 
 impl Route {
-    /// A route for any method on any upstream. `name` labels its metrics, and `path` is a pattern
-    /// as in axum: `/users/{id}`, `/files/{*rest}`, or for gRPC `/pkg.Service/{method}`. An empty
-    /// name stands for the method and the pattern.
-    pub fn new(name: impl Into<String>, path: impl Into<String>, policy: Policy) -> Self {
-        Self { name: name.into(), path: path.into(), method: None, upstream: None, policy }
+    /// A route for any method on any upstream. `path` is a pattern as in axum: `/users/{id}`,
+    /// `/files/{*rest}`, or for gRPC `/pkg.Service/{method}`.
+    pub fn new(path: impl Into<String>, policy: Policy) -> Self {
+        Self { name: String::new(), path: path.into(), method: None, upstream: None, policy }
+    }
+
+    /// What metrics and logs call it, in place of its method and pattern.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = name.into();
+        self
     }
 
     /// Matches only this method, given in either case.
@@ -61,7 +66,7 @@ impl Route {
         self
     }
 
-    /// Matches only on the [`Upstream`] of this name.
+    /// Matches only on the upstream that an [`UpstreamPolicy`] gives this name.
     pub fn upstream(mut self, name: impl Into<String>) -> Self {
         self.upstream = Some(name.into());
         self

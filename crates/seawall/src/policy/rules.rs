@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::error::{Part, quote};
 use super::options::Scope;
 use super::table::Table;
-use super::{Policy, PolicyError, Settings, Upstream, names};
+use super::{Policy, PolicyError, Settings, UpstreamPolicy, names};
 use crate::upstream::normalise;
 
 /// A policy that has been checked, arranged for lookup.
@@ -151,7 +151,7 @@ impl UpstreamRules {
     }
 }
 
-impl Upstream {
+impl UpstreamPolicy {
     fn settings(&self, top: &Settings) -> Result<Settings, PolicyError> {
         names::upstream(&self.name)?;
         self.url.as_deref().map_or(Ok(()), names::url)?;

@@ -1,8 +1,5 @@
 //! What the layers need to know of a kind of request: how to key it, judge its outcome, and save it
 //! for a retry.
-//!
-//! Each layer has one of these as its type parameter. It starts as [`Http`], and a method such as
-//! [`plain`](crate::SeawallLayer::plain) changes it, so it is only written to name a layer's type.
 
 #[cfg(feature = "tonic")]
 pub mod grpc;

@@ -311,7 +311,7 @@ fn stop_for(refusal: ErrorKind) -> Stop {
     match refusal {
         ErrorKind::BreakerOpen => Stop::BreakerOpen,
         ErrorKind::Paused => Stop::Paused,
-        ErrorKind::Throttled => Stop::Throttled,
+        ErrorKind::Shed => Stop::Shed,
         ErrorKind::Saturated => Stop::Saturated,
         ErrorKind::DeadlineExceeded => Stop::Deadline,
         ErrorKind::Failed | ErrorKind::AttemptTimeout | ErrorKind::InvalidPolicy => {

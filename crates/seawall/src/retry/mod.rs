@@ -10,7 +10,6 @@ mod hopeless;
 mod inbound;
 mod latencies;
 mod ledger;
-mod misuse;
 mod report;
 
 use std::fmt;

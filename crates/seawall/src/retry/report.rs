@@ -45,7 +45,7 @@ pub enum Stop {
     /// The upstream is paused.
     Paused,
     /// Adaptive throttling shed the call.
-    Throttled,
+    Shed,
     /// The upstream has `max_in_flight` calls under way.
     Saturated,
 }
@@ -78,7 +78,7 @@ impl Stop {
             Self::Deadline => "deadline",
             Self::BreakerOpen => "breaker_open",
             Self::Paused => "paused",
-            Self::Throttled => "throttled",
+            Self::Shed => "shed",
             Self::Saturated => "saturated",
         }
     }

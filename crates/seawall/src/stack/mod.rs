@@ -1,5 +1,6 @@
 //! The three layers as one.
 
+mod misuse;
 mod queue;
 mod run;
 mod setup;

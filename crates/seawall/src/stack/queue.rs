@@ -30,7 +30,7 @@ pub enum Decision<T> {
     /// Set it aside.
     GiveUp {
         /// Why it gets no further attempt.
-        reason: Stop,
+        stop: Stop,
         /// Its last failure.
         error: Error,
     },
@@ -84,7 +84,7 @@ impl<C: Clone> SeawallLayer<Plain<Arc<str>, C>> {
             // An error that a classifier takes for a healthy upstream's answer.
             Err(error) if verdict.is_success() => {
                 settle(&lane, attempts);
-                return Decision::GiveUp { reason: Stop::NotRetryable, error };
+                return Decision::GiveUp { stop: Stop::NotRetryable, error };
             }
             Ok(_) => Error::local(ErrorKind::Failed, verdict),
             Err(error) if is_turned_away(&lane, &error) => {
@@ -160,7 +160,7 @@ fn give_up<T>(lane: &Lane, mut error: Error, verdict: Verdict, report: Report) -
     lane.telemetry.call_ended(report, Some(verdict.cause));
     error.stamp_mut().verdict = Some(verdict);
     error.set_report(report);
-    Decision::GiveUp { reason: report.stop, error: error.at(lane.name()) }
+    Decision::GiveUp { stop: report.stop, error: error.at(lane.name()) }
 }
 
 /// Until after the next probe, and spread out so that the queue does not come back all at once.

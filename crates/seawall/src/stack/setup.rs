@@ -25,8 +25,12 @@ macro_rules! constructors {
             ///
             /// If a setting makes no sense, or is one that only another of the three layers reads.
             pub fn new(policy: Policy) -> Result<Self, PolicyError> {
+                Self::build(policy, None)
+            }
+
+            fn build(policy: Policy, budget: Option<&BudgetService>) -> Result<Self, PolicyError> {
                 refuse_ignored(&policy, stringify!($layer), $ignored)?;
-                Ok(Self::from_parts(Http::default(), Upstreams::new(policy)?))
+                Ok(Self::from_parts(Http::default(), Upstreams::on_budget(policy, budget)?))
             }
 
             /// The same layer for a service of any cloneable, idempotent request, as one upstream
@@ -101,15 +105,19 @@ fn refuse_ignored(
 
 macro_rules! budgets {
     ($($layer:ident),*) => {$(
-        impl<P: Clone> $layer<P> {
-            /// The same layer, paying for retries from `budget` and under its `budget_*` options.
+        impl $layer {
+            /// The layer under `policy`, but paying for retries from `budget`, under the `budget_*`
+            /// options of that.
             ///
-            /// The result has [`Upstreams`] of its own, so take handles on them afterwards.
-            #[must_use]
-            pub fn with_budget(self, budget: &BudgetService) -> Self {
-                self.with_parts(self.parts().0.clone(), self.upstreams().with_budget(budget))
+            /// # Errors
+            ///
+            /// As for [`new`](Self::new).
+            pub fn with_budget(policy: Policy, budget: &BudgetService) -> Result<Self, PolicyError> {
+                Self::build(policy, Some(budget))
             }
+        }
 
+        impl<P: Clone> $layer<P> {
             /// The budgets that this layer pays from.
             pub fn budget(&self) -> BudgetService {
                 self.upstreams().budget()

@@ -50,12 +50,14 @@ struct Keys {
 }
 
 impl Keys {
-    fn new(upstream: Option<Arc<str>>, route: Option<Arc<str>>) -> Arc<Self> {
-        let label = |key, name: &Option<Arc<str>>, otherwise: &'static str| {
-            Label::new(key, name.clone().map_or(otherwise.into(), SharedString::from))
+    fn new(upstream: Option<&Arc<str>>, route: Option<Arc<str>>) -> Arc<Self> {
+        let label = |key, name: Option<&Arc<str>>, otherwise: &'static str| {
+            Label::new(key, name.cloned().map_or(otherwise.into(), SharedString::from))
         };
-        let labels =
-            [label("upstream", &upstream, OTHER_UPSTREAMS), label("route", &route, NO_ROUTE)];
+        let labels = [
+            label("upstream", upstream, OTHER_UPSTREAMS),
+            label("route", route.as_ref(), NO_ROUTE),
+        ];
         Arc::new(Self {
             route,
             has_label: upstream.is_some(),
@@ -79,12 +81,12 @@ impl Telemetry {
         changes: broadcast::WeakSender<StateChange>,
     ) -> Self {
         static OTHER: LazyLock<Arc<Keys>> = LazyLock::new(|| Keys::new(None, None));
-        let keys = if has_label { Keys::new(Some(name.clone()), None) } else { OTHER.clone() };
+        let keys = if has_label { Keys::new(Some(&name), None) } else { OTHER.clone() };
         Self { name, keys, changes }
     }
 
     pub(crate) fn for_route(&self, route: &str) -> Self {
-        let keys = Keys::new(self.keys.has_label.then(|| self.name.clone()), Some(route.into()));
+        let keys = Keys::new(self.keys.has_label.then_some(&self.name), Some(route.into()));
         Self { name: self.name.clone(), keys, changes: self.changes.clone() }
     }
 

@@ -153,6 +153,7 @@ impl Upstreams {
     /// from a shared [`BudgetService`], that holds for every stack that shares it.
     ///
     /// Returns `false`, and changes nothing, if they have a keeper already.
+    #[must_use]
     pub fn entrust_budgets(&self, keeper: impl Keeper) -> bool {
         self.0.keeper.fill(keeper)
     }
@@ -163,14 +164,15 @@ impl Upstreams {
     }
 
     pub(crate) fn new(policy: Policy) -> Result<Self, PolicyError> {
-        Ok(Self(Arc::new(Registry::new(Rules::new(policy)?, None))))
+        Self::on_budget(policy, None)
     }
 
-    /// New upstreams under the same policy, on the budgets of `budget`.
-    pub(crate) fn with_budget(&self, budget: &BudgetService) -> Self {
-        let rules =
-            Rules::new(self.0.rules().policy.clone()).expect("checked when it was put in force");
-        Self(Arc::new(Registry::new(rules, Some(budget.upstreams.clone()))))
+    pub(crate) fn on_budget(
+        policy: Policy,
+        budget: Option<&BudgetService>,
+    ) -> Result<Self, PolicyError> {
+        let lender = budget.map(|budget| budget.upstreams.clone());
+        Ok(Self(Arc::new(Registry::new(Rules::new(policy)?, lender))))
     }
 
     pub(crate) fn budget(&self) -> BudgetService {

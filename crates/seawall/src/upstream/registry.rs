@@ -60,10 +60,6 @@ impl Registry {
         }
     }
 
-    pub(super) fn rules(&self) -> Arc<Rules> {
-        self.locked.lock().rules.clone()
-    }
-
     /// A name that was paused stays so, since the same moment, where the new rules lead it to other
     /// state. That is settled under the lock, so no call slips through.
     pub(super) fn replace_rules(&self, rules: Rules) {

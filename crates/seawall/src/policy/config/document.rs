@@ -11,7 +11,7 @@ use crate::policy::Rules;
 use crate::policy::error::Part;
 use crate::policy::options::{FIELDS, Overrides, Scope};
 use crate::policy::preset::Preset;
-use crate::{Policy, PolicyError, Route, Upstream};
+use crate::{Policy, PolicyError, Route, UpstreamPolicy};
 
 const SERVICE_CONFIG: &str = "grpc_service_config";
 const UPSTREAM_KEYS: &[&str] = &["url", SERVICE_CONFIG];
@@ -20,7 +20,7 @@ const ROUTE_KEYS: &[&str] = &["name", "method", "path", "upstream"];
 #[derive(Default)]
 struct Reader {
     top: Policy,
-    upstreams: Vec<Upstream>,
+    upstreams: Vec<UpstreamPolicy>,
     routes: Vec<Route>,
     /// With the index of the upstream that each is for, and its offset.
     imports: Vec<(usize, usize, Import)>,
@@ -81,10 +81,10 @@ impl Reader {
 
     fn upstream(&mut self, table: Entry<'_>) -> Result<(), PolicyError> {
         let (index, mut upstream) =
-            (self.upstreams.len(), Upstream::new(table.name, Policy::new()));
+            (self.upstreams.len(), UpstreamPolicy::new(table.name, Policy::new()));
         let part = Part::Upstream(index);
         let entries = self.enter(part, table, "a table that starts with [upstream.NAME]")?;
-        let mut fill = |upstream: &mut Upstream| {
+        let mut fill = |upstream: &mut UpstreamPolicy| {
             upstream.url = string(&entries, "url")?;
             upstream.policy = self.options(part, &entries, UPSTREAM_KEYS)?;
             if let Some(entry) = entries.iter().find(|entry| entry.name == SERVICE_CONFIG) {
@@ -100,7 +100,7 @@ impl Reader {
     }
 
     fn route(&mut self, table: Entry<'_>) -> Result<(), PolicyError> {
-        let (index, mut route) = (self.routes.len(), Route::new("", "", Policy::new()));
+        let (index, mut route) = (self.routes.len(), Route::new("", Policy::new()));
         let part = Part::Route(index);
         let entries = self.enter(part, table, "tables that each start with [[route]]")?;
         let mut fill = |route: &mut Route| {

@@ -68,6 +68,6 @@ impl Policy {
         let name = name.trim().trim_matches('/');
         let path =
             if name.contains('/') { format!("/{name}") } else { format!("/{name}/{{method}}") };
-        self.route(Route::new(name, path, Self::new().repeat(Repeat::Always)))
+        self.route(Route::new(path, Self::new().repeat(Repeat::Always)).name(name))
     }
 }

@@ -11,7 +11,7 @@ use tower::BoxError;
 
 use super::verdict::GrpcJudge;
 use crate::classify::{Cause, Delivery};
-use crate::hops::timeout::{GRPC_TIMEOUT, grpc_timeout};
+use crate::hop::timeout::{GRPC_TIMEOUT, grpc_timeout};
 use crate::policy::Settings;
 use crate::protocol::http::SavedRequest;
 use crate::protocol::{Address, Http, Protocol, Refine, Replay, Saved};

@@ -32,7 +32,7 @@ pub(super) fn from_error(error: Error) -> Status {
         }
         ErrorKind::BreakerOpen => Status::unavailable("the circuit breaker is open"),
         ErrorKind::Paused => Status::unavailable("the upstream is paused"),
-        ErrorKind::Throttled => Status::unavailable("the upstream is refusing calls"),
+        ErrorKind::Shed => Status::unavailable("the upstream is refusing calls"),
         ErrorKind::Saturated => Status::resource_exhausted("too many calls are under way"),
         ErrorKind::InvalidPolicy => Status::internal("the call's policy is invalid"),
     };

@@ -13,7 +13,7 @@ use tower::{BoxError, Service};
 
 use super::body::{ResponseBody, is_due};
 use super::verdict::code_in;
-use crate::hops::timeout::grpc_timeout;
+use crate::hop::timeout::grpc_timeout;
 use crate::{Deadline, ReplayBody};
 
 /// Gives the channel its own type of body, and the layers a response body that they can watch.

@@ -6,7 +6,7 @@ use tonic::{Code, ConnectError, Status, TimeoutExpired};
 use super::body::ResponseBody;
 use crate::classify::{Advice, Cause, Ending};
 use crate::error::{DynError, causes};
-use crate::hops::GRPC_PUSHBACK;
+use crate::hop::GRPC_PUSHBACK;
 use crate::policy::Settings;
 use crate::protocol::Judge;
 use crate::protocol::http::{errors, status};

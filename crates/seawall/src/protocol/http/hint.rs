@@ -7,7 +7,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use http::header::{DATE, HeaderMap, HeaderName, RETRY_AFTER};
 
 use crate::classify::Advice;
-use crate::hops::SHOULD_RETRY;
+use crate::hop::SHOULD_RETRY;
 
 const RETRY_AFTER_MS: HeaderName = HeaderName::from_static("retry-after-ms");
 

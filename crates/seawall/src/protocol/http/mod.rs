@@ -36,6 +36,9 @@ use crate::{Policy, Verdict};
 const LOCAL: &str = "local";
 
 /// `http::Request`s and `http::Response`s, as hyper and axum use them.
+///
+/// Each layer has its protocol as a type parameter. It starts as this, and a method such as
+/// [`plain`](crate::SeawallLayer::plain) changes it, so it is only written to name a layer's type.
 #[derive(Clone, Default)]
 pub struct Http {
     key: Option<Arc<KeyFn>>,

@@ -123,7 +123,7 @@ impl<B: Body<Error: Into<BoxError>> + Unpin> Saved for SavedRequest<B> {
     }
 
     fn prepare(&self, request: &mut Self::Request, _: u32, time_left: Option<std::time::Duration>) {
-        crate::hops::timeout::announce(request.headers_mut(), time_left);
+        crate::hop::timeout::announce(request.headers_mut(), time_left);
     }
 
     fn confirms(&self, claim: Delivery) -> Option<bool> {

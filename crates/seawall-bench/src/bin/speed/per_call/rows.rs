@@ -79,8 +79,9 @@ pub fn all() -> Result<Vec<Row>, BoxError> {
     let mut recorded = http("GET, Prometheus recorder", &default(), plain_get, Usage::OneByOne);
     recorded.seawall =
         recorded.seawall.inside(move |turn| metrics::with_local_recorder(&*recorder, turn));
-    let route =
-        |index| Route::new(format!("r{index}"), format!("/v1/things{index}/{{id}}"), Policy::new());
+    let route = |index| {
+        Route::new(format!("/v1/things{index}/{{id}}"), Policy::new()).name(format!("r{index}"))
+    };
     let routed = SeawallLayer::new((0..1000).map(route).fold(Policy::new(), Policy::route))?;
     let hurried = SeawallLayer::new(Policy::new().deadline(Duration::from_secs(10)))?;
     let hedged = SeawallLayer::new(Policy::new().hedge(Hedge::After(Duration::from_secs(10))))?;

@@ -11,7 +11,7 @@ use super::{BYTE_ORDER_MARK, check_size};
 use crate::policy::error::quote;
 use crate::policy::matching::Pattern;
 use crate::policy::names;
-use crate::{Hedge, Jitter, JitterBackoff, Policy, PolicyError, Repeat, Route, Upstream};
+use crate::{Hedge, Jitter, JitterBackoff, Policy, PolicyError, Repeat, Route, UpstreamPolicy};
 
 /// gRPC takes a greater `maxAttempts` for this.
 const MOST_ATTEMPTS: f64 = 5.0;
@@ -29,7 +29,7 @@ pub(super) struct Import {
 impl Policy {
     /// Adds the retry, hedging and timeout settings of a gRPC service config, with the meaning that
     /// gRFC A6 gives them, as routes of the upstream with this name. If the policy has no such
-    /// [`Upstream`] yet, it gets one.
+    /// [`UpstreamPolicy`] yet, it gets one.
     ///
     /// ```
     /// let json = r#"{"methodConfig": [{
@@ -53,7 +53,7 @@ impl Policy {
     pub fn grpc_service_config(mut self, upstream: &str, json: &str) -> Result<Self, PolicyError> {
         let import = Import::read(upstream, json)?;
         let index = self.upstreams.iter().position(|it| it.name == upstream).unwrap_or_else(|| {
-            self.upstreams.push(Upstream::new(upstream, Self::new()));
+            self.upstreams.push(UpstreamPolicy::new(upstream, Self::new()));
             self.upstreams.len() - 1
         });
         import.add_to(&mut self, index);
@@ -99,7 +99,7 @@ impl Import {
     pub(super) fn add_to(self, policy: &mut Policy, upstream: usize) {
         let upstream = &mut policy.upstreams[upstream];
         upstream.policy.overrides.fill_from(self.budget.overrides);
-        let route = |(path, policy)| Route::new("", path, policy).upstream(&upstream.name);
+        let route = |(path, policy)| Route::new(path, policy).upstream(&upstream.name);
         policy.routes.extend(self.routes.into_iter().map(route));
         for warning in self.warnings {
             let warning =
