@@ -100,6 +100,14 @@ fn a_million_hosts_leave_memory_and_series_bounded() {
 }
 
 #[test]
+fn an_idle_upstream_takes_at_most_a_kibibyte() {
+    let call = caller(&SeawallLayer::new(Policy::new().max_upstreams(100_000)).unwrap());
+    let get = |host| Request::get(format!("https://host{host}.example.com/")).body(Empty::new());
+    let held = measure(|| (0..100_000).for_each(|host| call(get(host).unwrap()))).bytes_current;
+    assert!(held <= 100_000 * 1024, "{held} bytes");
+}
+
+#[test]
 fn stacks_that_are_dropped_leave_next_to_nothing_in_a_threads_cache() {
     let use_once = |_| caller(&SeawallLayer::default())(request(Method::GET, "http://host/"));
     let kept = measure(|| (0..2000).for_each(use_once)).bytes_current;

@@ -161,7 +161,9 @@ impl Error {
     }
 
     pub(crate) fn at(mut self, upstream: &Arc<str>) -> Self {
-        self.0.upstream.get_or_insert_with(|| upstream.clone());
+        if self.upstream().is_none() {
+            self.0.upstream = Some(upstream.clone());
+        }
         self
     }
 

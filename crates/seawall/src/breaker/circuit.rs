@@ -22,11 +22,11 @@ const GUARDED: u64 = 1 << 63;
 /// The part of a breaker that outlives a reload of the policy.
 #[derive(Debug, Default)]
 pub(crate) struct Circuit {
-    machine: Mutex<Machine>,
     /// The machine's epoch and two flags: all that a healthy call reads.
     gate: AtomicU64,
     /// Made when the breaker first opens.
     trouble: OnceLock<Box<Trouble>>,
+    machine: Mutex<Machine>,
 }
 
 #[derive(Debug, Default)]
@@ -37,8 +37,10 @@ struct Trouble {
 }
 
 /// A circuit under the settings in force.
+#[derive(Clone)]
 pub(crate) struct Breaker {
-    pub(crate) circuit: Arc<Circuit>,
+    /// Holds the circuit: the upstream's state, or that of a route with a breaker of its own.
+    pub(crate) holder: Arc<UpstreamState>,
     pub(crate) upstream: Arc<UpstreamState>,
     pub(crate) settings: Arc<Settings>,
     pub(crate) telemetry: Arc<Telemetry>,
@@ -78,10 +80,15 @@ impl Circuit {
 }
 
 impl Breaker {
+    #[inline]
+    pub(super) fn circuit(&self) -> &Circuit {
+        &self.holder.circuit
+    }
+
     /// A ticket, if nothing stands in any attempt's way.
     #[inline(always)]
     pub(super) fn wave_through(&self) -> Option<Ticket> {
-        let gate = self.circuit.gate.load(Relaxed);
+        let gate = self.circuit().gate.load(Relaxed);
         let is_clear = gate & GUARDED == 0 && !self.upstream.is_paused();
         is_clear.then_some(Ticket { epoch: gate & !TROUBLED, probe: 0 })
     }
@@ -96,7 +103,7 @@ impl Breaker {
         } else if enabled && outage.is_some_and(|outage| outage.refuses(now)) {
             Err(ErrorKind::BreakerOpen)
         } else {
-            self.circuit.update(|machine| {
+            self.circuit().update(|machine| {
                 if !enabled {
                     machine.hasten_probe(now);
                 }
@@ -109,17 +116,17 @@ impl Breaker {
     /// Whether a success on this ticket can wait in a batch.
     #[inline]
     pub(super) fn is_calm(&self, ticket: Ticket) -> bool {
-        self.circuit.gate.load(Relaxed) == ticket.epoch
+        self.circuit().gate.load(Relaxed) == ticket.epoch
     }
 
     pub(crate) fn count_successes(&self, count: u32, now: Instant) {
-        self.circuit.update(|machine| machine.count_successes(count, &self.settings, now));
+        self.circuit().update(|machine| machine.count_successes(count, &self.settings, now));
         self.telemetry.breaker_state(self.state());
     }
 
     pub(super) fn record(&self, ticket: Ticket, verdict: Verdict) {
         let now = Instant::now();
-        let (was_open, is_open, run) = self.circuit.update(|machine| {
+        let (was_open, is_open, run) = self.circuit().update(|machine| {
             let was_open = machine.outage().is_some();
             machine.record(ticket, verdict, &self.settings, now, || self.random.unit());
             (was_open, machine.outage().is_some(), machine.run())
@@ -130,7 +137,7 @@ impl Breaker {
         if was_open && !is_open {
             self.upstream.extras().changed.notify_waiters();
         } else if ticket.probe != 0 {
-            self.circuit.waiters().probe_ended.notify_waiters();
+            self.circuit().waiters().probe_ended.notify_waiters();
         }
         let failed_too_often = self.settings.pause_after.is_some_and(|limit| run >= limit);
         if verdict.health == Health::Failing && failed_too_often && self.upstream.set_paused(true) {
@@ -139,7 +146,7 @@ impl Breaker {
     }
 
     pub(crate) fn outage(&self) -> Option<Outage> {
-        self.circuit.trouble.get()?.outage.load()
+        self.circuit().trouble.get()?.outage.load()
     }
 
     pub(crate) fn state(&self) -> State {

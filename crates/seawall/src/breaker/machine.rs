@@ -27,7 +27,7 @@ pub(super) struct Machine {
     usual_rate: f64,
     /// Failures in a row.
     run: u32,
-    outage: Option<Outage>,
+    outage: Option<Box<Outage>>,
     recent: Option<Box<Recent>>,
     throttle: Throttle,
 }
@@ -61,7 +61,7 @@ impl Machine {
     }
 
     pub(super) fn outage(&self) -> Option<Outage> {
-        self.outage
+        self.outage.as_deref().copied()
     }
 
     pub(super) fn run(&self) -> u32 {
@@ -165,11 +165,12 @@ impl Machine {
             self.epoch += 1;
             self.recent = None;
         }
-        let (since, probes) = self.outage.map_or((now, 0), |outage| (outage.since, outage.probes));
+        let (since, probes) =
+            self.outage().map_or((now, 0), |outage| (outage.since, outage.probes));
         let period =
             ((now - since) / 5).clamp(settings.breaker_min_open, settings.breaker_max_open);
         let next_probe = now + period.mul_f64((1.0 + random()) / 2.0);
-        self.outage = Some(Outage { since, next_probe, last_failure: cause, probes });
+        self.outage = Some(Box::new(Outage { since, next_probe, last_failure: cause, probes }));
     }
 
     fn learn_from_run(&mut self) {

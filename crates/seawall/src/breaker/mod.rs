@@ -10,8 +10,7 @@ mod throttle;
 
 use std::task::{Context, Poll};
 
-use tower::{BoxError, Service};
-use tower_layer::Layer;
+use tower::{BoxError, Layer, Service};
 
 pub(crate) use circuit::{Breaker, Circuit};
 use future::Admission;
@@ -20,7 +19,7 @@ pub use future::ResponseFuture;
 pub(crate) use ride::{Ride, SPREAD as RIDE_SPREAD};
 
 use crate::protocol::{Address, Http, Judge};
-use crate::support::{PerThread, unready};
+use crate::support::{PerThread, call_if};
 use crate::upstream::Routing;
 use crate::{Error, Upstreams};
 
@@ -121,12 +120,7 @@ where
     #[inline]
     fn call(&mut self, request: Req) -> Self::Future {
         let admission = self.layer.admit(&request);
-        let inner = if admission.is_granted() {
-            Some(self.inner.call(request))
-        } else {
-            unready(&mut self.inner);
-            None
-        };
+        let inner = call_if(admission.is_granted(), &mut self.inner, request);
         admission.follow(inner, self.layer.protocol.judge())
     }
 }

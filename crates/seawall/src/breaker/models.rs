@@ -1,6 +1,5 @@
 //! Threads that race for one breaker, in every order.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::Breaker;
@@ -10,7 +9,7 @@ use crate::upstream::State;
 use crate::{Policy, Upstreams, Verdict};
 
 /// One that opens on the first failure, and seats one waiter.
-fn breaker() -> Arc<Breaker> {
+fn breaker() -> Breaker {
     let policy = Policy::new().breaker_consecutive_failures(1).breaker_max_waiters(1).seed(1);
     Upstreams::new(policy).unwrap().named_lane("upstream").breaker.clone()
 }
@@ -21,7 +20,7 @@ fn admit(breaker: &Breaker) -> Option<Ticket> {
 }
 
 /// An open breaker whose next probe is due.
-fn ready_to_probe() -> Arc<Breaker> {
+fn ready_to_probe() -> Breaker {
     let breaker = breaker();
     let first = admit(&breaker).unwrap();
     breaker.record(first, Verdict::TRANSIENT);
@@ -32,9 +31,9 @@ fn ready_to_probe() -> Arc<Breaker> {
 
 /// Runs `other` on another thread, and `own` on this one.
 fn race<A: Send + 'static, B>(
-    breaker: &Arc<Breaker>,
-    other: impl FnOnce(&Arc<Breaker>) -> A + Send + 'static,
-    own: impl FnOnce(&Arc<Breaker>) -> B,
+    breaker: &Breaker,
+    other: impl FnOnce(&Breaker) -> A + Send + 'static,
+    own: impl FnOnce(&Breaker) -> B,
 ) -> (A, B) {
     let shared = breaker.clone();
     let other = spawn(move || other(&shared));
@@ -45,7 +44,7 @@ fn race<A: Send + 'static, B>(
 #[test]
 fn one_of_two_calls_probes() {
     model(|| {
-        let probe = |breaker: &Arc<Breaker>| admit(breaker).map(|ticket| ticket.probe);
+        let probe = |breaker: &Breaker| admit(breaker).map(|ticket| ticket.probe);
         let probes = race(&ready_to_probe(), probe, probe);
         assert!(matches!(probes, (Some(1), None) | (None, Some(1))), "{probes:?}");
     });
@@ -71,7 +70,7 @@ fn a_call_let_through_as_it_opens_cannot_close_it() {
     model(|| {
         let breaker = breaker();
         let failing = admit(&breaker).unwrap();
-        let succeed = |breaker: &Arc<Breaker>| {
+        let succeed = |breaker: &Breaker| {
             admit(breaker).map(|ticket| breaker.record(ticket, Verdict::HEALTHY)).is_some()
         };
         race(&breaker, succeed, |breaker| breaker.record(failing, Verdict::TRANSIENT));
@@ -84,7 +83,7 @@ fn a_call_let_through_as_it_closes_counts() {
     model(|| {
         let breaker = ready_to_probe();
         let probe = admit(&breaker).unwrap();
-        let fail = |breaker: &Arc<Breaker>| {
+        let fail = |breaker: &Breaker| {
             admit(breaker).map(|ticket| breaker.record(ticket, Verdict::TRANSIENT)).is_some()
         };
         let (failed, ()) = race(&breaker, fail, |breaker| breaker.record(probe, Verdict::HEALTHY));
@@ -96,7 +95,7 @@ fn a_call_let_through_as_it_closes_counts() {
 fn the_last_seat_is_taken_once_and_given_back() {
     model(|| {
         let breaker = ready_to_probe();
-        let ride = |breaker: &Arc<Breaker>| breaker.ride(Duration::from_secs(3), None);
+        let ride = |breaker: &Breaker| breaker.ride(Duration::from_secs(3), None);
         let rides = race(&breaker, ride, ride);
         assert_ne!(rides.0.is_some(), rides.1.is_some());
         drop(rides);

@@ -1,7 +1,6 @@
 //! Riding through: waiting for a breaker that opened a moment ago to close again.
 
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -35,21 +34,17 @@ pub(super) struct Waiters {
 }
 
 /// A place among a breaker's waiters.
-struct Seat(Arc<Breaker>);
+struct Seat(Breaker);
 
 impl Breaker {
     /// Starts to wait, unless the outage is older than `window` or too many wait already.
-    pub(crate) fn ride(
-        self: &Arc<Self>,
-        window: Duration,
-        deadline: Option<Instant>,
-    ) -> Option<Ride> {
+    pub(crate) fn ride(&self, window: Duration, deadline: Option<Instant>) -> Option<Ride> {
         let now = Instant::now();
         let until = self.outage().map_or(now, |outage| outage.since) + window;
         if now >= until {
             return None;
         }
-        let ahead = self.circuit.waiters().count.fetch_add(1, Relaxed);
+        let ahead = self.circuit().waiters().count.fetch_add(1, Relaxed);
         let seat = Seat(self.clone());
         (ahead < self.settings.breaker_max_waiters)
             .then(|| Box::pin(seat.wait(ahead, until, deadline)) as Ride)
@@ -100,7 +95,7 @@ impl Seat {
     /// Some waiter has to probe if no new call comes. They take turns, so only one wakes for it.
     async fn turn_to_probe(&self) {
         let breaker = &self.0;
-        let waiters = breaker.circuit.waiters();
+        let waiters = breaker.circuit().waiters();
         let _turn = waiters.lookout.lock().await;
         loop {
             let probe_ended = waiters.probe_ended.notified();
@@ -115,6 +110,6 @@ impl Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        self.0.circuit.waiters().count.fetch_sub(1, Relaxed);
+        self.0.circuit().waiters().count.fetch_sub(1, Relaxed);
     }
 }

@@ -10,16 +10,17 @@ use crate::policy::Settings;
 use crate::support::sync::Mutex;
 use crate::support::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use crate::telemetry::Telemetry;
+use crate::upstream::UpstreamState;
 
 /// The part of a budget that outlives a reload of the policy.
 pub(crate) struct Account {
     holding: Mutex<Holding>,
-    low: AtomicBool,
     successes: AtomicU64,
     keeper: KeeperAddress,
     /// What a keeper knows the account by.
     upstream: Arc<str>,
     route: Option<Box<str>>,
+    low: AtomicBool,
 }
 
 #[derive(Debug)]
@@ -29,8 +30,10 @@ enum Holding {
 }
 
 /// An account under the settings in force.
+#[derive(Clone)]
 pub(crate) struct Budget {
-    pub(crate) account: Arc<Account>,
+    /// Holds the account: the upstream's state, or that of a route with a budget of its own.
+    pub(crate) holder: Arc<UpstreamState>,
     pub(crate) settings: Arc<Settings>,
     pub(crate) telemetry: Arc<Telemetry>,
 }
@@ -99,12 +102,17 @@ impl fmt::Debug for Account {
 }
 
 impl Budget {
+    #[inline]
+    pub(crate) fn account(&self) -> &Account {
+        &self.holder.account
+    }
+
     pub(crate) fn deposit(&self, successes: u32, since: Instant, now: Instant) {
-        self.account.successes.fetch_add(successes.into(), Relaxed);
+        self.account().successes.fetch_add(successes.into(), Relaxed);
         self.update(now, |funds, terms| funds.deposit(successes, since, terms, now));
     }
 
-    pub(crate) fn reserve(self: &Arc<Self>) -> Option<RetryToken> {
+    pub(crate) fn reserve(&self) -> Option<RetryToken> {
         let now = Instant::now();
         let granted = self.update(now, |funds, terms| funds.withdraw(terms, now));
         if !granted {
@@ -126,11 +134,11 @@ impl Budget {
 
     fn update<T>(&self, now: Instant, change: impl FnOnce(&mut dyn Funds, Terms) -> T) -> T {
         let terms = Terms::of(&self.settings);
-        let mut holding = self.account.holding.lock();
-        let funds = self.account.funds(&mut holding, terms);
+        let mut holding = self.account().holding.lock();
+        let funds = self.account().funds(&mut holding, terms);
         let result = change(funds, terms);
         let tokens = funds.balance(terms, now);
-        self.account.low.store(funds.is_low(terms), Relaxed);
+        self.account().low.store(funds.is_low(terms), Relaxed);
         drop(holding);
         self.telemetry.budget_balance(tokens);
         result
@@ -140,7 +148,7 @@ impl Budget {
 /// One retry, taken from a budget. Dropping it pays the retry back.
 #[must_use = "a token that is dropped is paid back"]
 pub struct RetryToken {
-    budget: Arc<Budget>,
+    budget: Budget,
     spent: bool,
 }
 

@@ -1,19 +1,17 @@
 //! Threads that race for one budget, in every order.
 
-use std::sync::Arc;
-
 use tokio::time::Instant;
 
 use super::{Budget, RetryToken};
 use crate::support::sync::{model, spawn};
 use crate::{Policy, Upstreams};
 
-fn budget_of(reserve: u32) -> Arc<Budget> {
+fn budget_of(reserve: u32) -> Budget {
     let policy = Policy::new().budget_reserve(reserve).budget_ratio(1.0);
     Upstreams::new(policy).unwrap().named_lane("upstream").budget.clone()
 }
 
-fn spend(budget: &Arc<Budget>) -> u32 {
+fn spend(budget: &Budget) -> u32 {
     budget.reserve().map(RetryToken::spend).is_some().into()
 }
 
@@ -40,7 +38,7 @@ fn no_refund_or_deposit_is_lost_and_the_low_flag_follows_the_balance() {
         others.into_iter().for_each(|other| other.join().unwrap());
 
         // First, because reading the balance sets the flag anew.
-        assert_eq!(budget.account.is_low(), spent == 1);
+        assert_eq!(budget.account().is_low(), spent == 1);
         assert_eq!(budget.balance(), f64::from(2 - spent));
     });
 }

@@ -11,8 +11,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use tower::{BoxError, Service};
-use tower_layer::Layer;
+use tower::{BoxError, Layer, Service};
 
 pub(crate) use common::judge_common;
 pub(crate) use ending::Ending;

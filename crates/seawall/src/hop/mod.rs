@@ -7,8 +7,7 @@ use std::task::{Context, Poll, ready};
 
 use http::{HeaderName, HeaderValue, Request, Response};
 use pin_project::pin_project;
-use tower::Service;
-use tower_layer::Layer;
+use tower::{Layer, Service};
 
 use crate::retry::Inbound;
 use crate::{Deadline, Report};

@@ -2,7 +2,6 @@
 //! request. A healthy call under the default policy never makes one.
 
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use tokio::time::{Instant, Sleep, sleep, sleep_until};
@@ -258,7 +257,7 @@ impl<Req, F: Future> Call<Req, F> {
             }
             _ => {
                 ledger.failed(verdict);
-                let (request, wait) = ledger.retry(verdict, breaker.map(Arc::as_ref), saved)?;
+                let (request, wait) = ledger.retry(verdict, breaker, saved)?;
                 // Even a sleep of zero lasts until the timer's next tick.
                 Ok((
                     request,

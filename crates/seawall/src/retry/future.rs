@@ -36,13 +36,13 @@ where
     D: Dispatch<S::Request, Future: Future>,
     S: Saved,
 {
-    /// Begins a call. `send` makes its first attempt, and `service` any others.
+    /// Begins a call. `send` makes its first attempt if that may go, and `service` any others.
     #[inline]
     pub(super) fn new<P, Req>(
         layer: &RetryLayer<P>,
         request: Req,
         mut service: D,
-        send: impl FnOnce(&mut D, S::Request) -> D::Future,
+        send: impl FnOnce(&mut D, S::Request, bool) -> Option<D::Future>,
     ) -> Self
     where
         P: Replay<Req, Saved = S, Judge = J>,
@@ -62,13 +62,8 @@ where
         }
         let (mut request, mut saved) = protocol.save(request, &lane.settings);
         let may_go = call.as_mut().is_none_or(|call| call.begin(&mut request, &mut saved));
-        let attempt = if may_go { Some(send(&mut service, request)) } else { None };
+        let attempt = send(&mut service, request, may_go);
         Self { attempt, service, saved, judge: protocol.judge(), lane, call }
-    }
-
-    #[inline]
-    pub(super) fn is_refused(&self) -> bool {
-        self.attempt.is_none()
     }
 }
 
@@ -138,7 +133,7 @@ where
         };
         let verdict = verdict_on(&response, this.judge, &this.lane.settings);
         if verdict.is_answer() && this.call.is_none() {
-            this.lane.state.hopeless.take(|| this.saved.fingerprint());
+            this.lane.state.take_hopeless(|| this.saved.fingerprint());
             match J::ending(&mut response).filter(|_| !verdict.is_success()) {
                 Some(ending) => ending.call = Some(OpenBooks::blank(this.lane.take())),
                 None => this.lane.end_call(),
@@ -163,7 +158,7 @@ where
     ) -> Poll<Result<Res, Error>> {
         let this = self.as_mut().project();
         if verdict.is_answer() {
-            this.lane.state.hopeless.take(|| this.saved.fingerprint());
+            this.lane.state.take_hopeless(|| this.saved.fingerprint());
         }
         if let Some(call) = this.call
             && (this.attempt.is_some() || call.is_hedging())

@@ -12,7 +12,7 @@ const CAPACITY: usize = 1024;
 pub(crate) struct Hopeless {
     /// Lets a healthy client skip fingerprints altogether.
     is_in_use: AtomicBool,
-    table: Mutex<Option<Box<Table>>>,
+    table: Mutex<Option<Table>>,
 }
 
 #[derive(Debug)]
@@ -25,9 +25,8 @@ impl Hopeless {
     pub(super) fn remember(&self, fingerprint: u64, period: Duration) {
         let expiry = Instant::now() + period;
         let mut table = self.table.lock();
-        let table = table.get_or_insert_with(|| {
-            Box::new(Table { expiries: BTreeMap::new(), last_expiry: expiry })
-        });
+        let table =
+            table.get_or_insert_with(|| Table { expiries: BTreeMap::new(), last_expiry: expiry });
         table.expiries.insert(fingerprint, expiry);
         table.last_expiry = table.last_expiry.max(expiry);
         if table.expiries.len() > CAPACITY {
@@ -40,7 +39,7 @@ impl Hopeless {
 
     /// Removes a request, and returns its fingerprint if it was still remembered.
     #[inline]
-    pub(super) fn take(&self, fingerprint: impl FnOnce() -> Option<u64>) -> Option<u64> {
+    pub(crate) fn take(&self, fingerprint: impl FnOnce() -> Option<u64>) -> Option<u64> {
         self.is_in_use.load(Relaxed).then(|| self.take_in_use(fingerprint()))?
     }
 

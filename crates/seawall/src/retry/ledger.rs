@@ -1,6 +1,5 @@
 //! The books of one call: what it has spent, and what each outcome does to the shared state.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -143,7 +142,7 @@ impl Ledger {
         let request = saved.rebuild().ok_or(Stop::NotReplayable)?;
         lane.telemetry.retrying(self.progress.attempts, verdict.cause, wait);
         self.token = Some(token);
-        self.successes_seen = lane.budget.account.successes();
+        self.successes_seen = lane.budget.account().successes();
         self.waiting_since = Some(now);
         Ok((request, wait))
     }
@@ -155,7 +154,7 @@ impl Ledger {
         decision: Result<Duration, Stop>,
         saved: &impl Saved,
     ) -> bool {
-        let (table, period) = (&self.lane.state.hopeless, self.lane.settings.remember_failures);
+        let (state, period) = (&self.lane.state, self.lane.settings.remember_failures);
         let is_about_the_request =
             verdict.health == Health::Failing && verdict.cause != Cause::Connect;
         if period.is_zero() || !is_about_the_request {
@@ -164,19 +163,21 @@ impl Ledger {
         let fingerprint = if decision == Err(Stop::AttemptsExhausted) && self.progress.attempts > 1
         {
             self.lane.flush();
-            let others_were_served = self.lane.budget.account.successes() > self.successes_seen;
+            let others_were_served = self.lane.budget.account().successes() > self.successes_seen;
             others_were_served.then(|| saved.fingerprint()).flatten()
         } else {
-            table.take(|| saved.fingerprint())
+            state.take_hopeless(|| saved.fingerprint())
         };
-        fingerprint.inspect(|fingerprint| table.remember(*fingerprint, period)).is_some()
+        fingerprint
+            .inspect(|fingerprint| state.extras().hopeless.remember(*fingerprint, period))
+            .is_some()
     }
 
     /// Decides on waiting for an open breaker, and rebuilds the request.
     pub(super) fn ride<S: Saved>(
         &mut self,
         verdict: Verdict,
-        breaker: &Arc<Breaker>,
+        breaker: &Breaker,
         saved: &mut S,
     ) -> Result<(S::Request, Ride), Stop> {
         let settings = &self.lane.settings;

@@ -16,8 +16,7 @@ use std::fmt;
 use std::task::{Context, Poll};
 
 use parking_lot::Mutex;
-use tower::{BoxError, Service};
-use tower_layer::Layer;
+use tower::{BoxError, Layer, Service};
 
 pub(crate) use books::OpenBooks;
 pub(crate) use decision::{HINT_SPREAD, Progress, may_repeat};
@@ -29,7 +28,7 @@ pub(crate) use latencies::Latencies;
 pub use report::{Report, Stop};
 
 use crate::protocol::{Http, Judge, Replay, Saved};
-use crate::support::{PerThread, unready};
+use crate::support::{PerThread, call_if};
 use crate::{Error, Upstreams};
 
 /// Retries with backoff, within a budget for each upstream, and never what may have had an effect.
@@ -81,7 +80,7 @@ impl<P> RetryLayer<P> {
             request,
             Calls(send),
             #[inline(always)]
-            |send, first| send.0(first),
+            |send, first, may_go| if may_go { Some(send.0(first)) } else { None },
         )
     }
 }
@@ -120,17 +119,13 @@ where
     fn call(&mut self, request: Req) -> Self::Future {
         let Self { inner, origin } = self;
         let clones = Clones::of(origin.local());
-        let future = ResponseFuture::new(
+        ResponseFuture::new(
             &origin.layer,
             request,
             clones,
             #[inline(always)]
-            |_, first| inner.call(first),
-        );
-        if future.is_refused() {
-            unready(inner);
-        }
-        future
+            |_, first, may_go| call_if(may_go, inner, first),
+        )
     }
 }
 

@@ -7,7 +7,7 @@ mod setup;
 
 use std::error::Error as StdError;
 
-use tower_layer::Layer;
+use tower::Layer;
 
 pub use queue::Decision;
 

@@ -2,6 +2,7 @@
 //! name of its route and the kind of its failure.
 
 mod catalog;
+mod keys;
 mod resume;
 mod success;
 
@@ -9,18 +10,16 @@ use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use metrics::{Key, Label, SharedString};
+use metrics::{Key, Label};
 use tokio::sync::broadcast;
 
 use catalog::{METADATA, with_recorder};
+use keys::Keys;
 pub(crate) use success::SuccessCounter;
 
 use crate::classify::Cause;
 use crate::upstream::{State, StateChange};
 use crate::{Report, Stop};
-
-const NO_ROUTE: &str = "default";
-const OTHER_UPSTREAMS: &str = "other";
 
 /// The upstreams that have a label of their own. The facade cannot remove a series, so none leaves.
 #[derive(Default)]
@@ -37,41 +36,6 @@ pub(crate) struct Telemetry {
     name: Arc<str>,
     keys: Arc<Keys>,
     changes: broadcast::WeakSender<StateChange>,
-}
-
-/// Built ahead for the metrics that move while all is well, which must not allocate.
-struct Keys {
-    route: Option<Arc<str>>,
-    has_label: bool,
-    labels: [Label; 2],
-    success: Key,
-    balance: Key,
-    state: Key,
-}
-
-impl Keys {
-    fn new(upstream: Option<&Arc<str>>, route: Option<Arc<str>>) -> Arc<Self> {
-        let label = |key, name: Option<&Arc<str>>, otherwise: &'static str| {
-            Label::new(key, name.cloned().map_or(otherwise.into(), SharedString::from))
-        };
-        let labels = [
-            label("upstream", upstream, OTHER_UPSTREAMS),
-            label("route", route.as_ref(), NO_ROUTE),
-        ];
-        Arc::new(Self {
-            route,
-            has_label: upstream.is_some(),
-            success: key(catalog::CALLS, &labels, Some(Label::new("outcome", "success"))),
-            balance: key(catalog::BUDGET_BALANCE, &labels, None),
-            state: key(catalog::BREAKER_STATE, &labels, None),
-            labels,
-        })
-    }
-}
-
-fn key(name: &'static str, labels: &[Label], extra: Option<Label>) -> Key {
-    // Shared, so that a recorder can keep the key without an allocation.
-    Key::from_shared_labels(name, labels.iter().cloned().chain(extra).collect())
 }
 
 impl Telemetry {
@@ -117,28 +81,26 @@ impl Telemetry {
 
     pub(crate) fn call_ended(&self, report: Report, last_failure: Option<Cause>) {
         let Report { attempts, waited, stop } = report;
-        let outcome = match (stop, attempts) {
-            (Stop::Succeeded, 1) => "success",
-            (Stop::Succeeded, _) => "recovered",
-            (_, 0) => "rejected",
-            _ => "failure",
-        };
-        self.count(catalog::CALLS, Some(Label::new("outcome", outcome)));
         if !waited.is_zero() {
-            let key = key(catalog::WAIT, &self.keys.labels, None);
+            let key = self.keys.of(catalog::WAIT, None);
             with_recorder(|recorder| recorder.register_histogram(&key, &METADATA).record(waited));
         }
-        if stop == Stop::Succeeded {
-            return;
-        }
-        self.count(catalog::GIVE_UPS, Some(Label::new("reason", stop.as_str())));
         let ((upstream, route), reason) = (self.fields(), stop.as_str());
-        let cause = last_failure.map(tracing::field::display);
-        if attempts == 0 {
-            // An outage turns away every call, and its change of state has been logged.
-            tracing::debug!(target: "seawall", upstream, route, reason, "call refused");
-        } else {
-            tracing::warn!(target: "seawall", upstream, route, attempts, ?waited, reason, cause, "giving up");
+        match (stop, attempts) {
+            (Stop::Succeeded, 1) => increment(&self.keys.success),
+            (Stop::Succeeded, _) => {
+                self.count(catalog::CALLS, Some(Label::new("outcome", "recovered")));
+            }
+            (_, 0) => {
+                self.keys.refusal(stop).iter().for_each(increment);
+                // An outage turns away every call, and its change of state has been logged.
+                tracing::debug!(target: "seawall", upstream, route, reason, "call refused");
+            }
+            _ => {
+                self.keys.giving_up("failure", stop).iter().for_each(increment);
+                let cause = last_failure.map(tracing::field::display);
+                tracing::warn!(target: "seawall", upstream, route, attempts, ?waited, reason, cause, "giving up");
+            }
         }
     }
 
@@ -187,8 +149,7 @@ impl Telemetry {
     }
 
     fn count(&self, name: &'static str, extra: Option<Label>) {
-        let key = key(name, &self.keys.labels, extra);
-        with_recorder(|recorder| recorder.register_counter(&key, &METADATA).increment(1));
+        increment(&self.keys.of(name, extra));
     }
 
     /// A gauge that several upstreams share would mean nothing.
@@ -197,4 +158,8 @@ impl Telemetry {
             with_recorder(|recorder| recorder.register_gauge(key, &METADATA).set(value));
         }
     }
+}
+
+fn increment(key: &Key) {
+    with_recorder(|recorder| recorder.register_counter(key, &METADATA).increment(1));
 }

@@ -6,7 +6,7 @@ use metrics::Label;
 use tokio::sync::broadcast;
 
 use super::catalog::{self, METADATA, with_recorder};
-use super::{Labels, Telemetry, key};
+use super::{Labels, Telemetry};
 use crate::policy::Settings;
 use crate::upstream::normalise;
 
@@ -57,7 +57,7 @@ impl Telemetry {
     }
 
     fn add(&self, name: &'static str, outcome: &'static str, count: u64) {
-        let key = key(name, &self.keys.labels, Some(Label::new("outcome", outcome)));
+        let key = self.keys.of(name, Some(Label::new("outcome", outcome)));
         with_recorder(|recorder| recorder.register_counter(&key, &METADATA).increment(count));
     }
 }

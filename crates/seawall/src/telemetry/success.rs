@@ -8,33 +8,46 @@ use super::catalog::{METADATA, address, with_recorder};
 /// A kept handle counts into nothing if the recorder was installed after it was made, or if an
 /// exporter has dropped the idle series. So only a busy thread keeps one, tied to its recorder; any
 /// other looks the counter up each time.
-#[derive(Default)]
-pub(crate) struct SuccessCounter(Option<(usize, Counter)>);
+pub(crate) struct SuccessCounter {
+    /// The address of the recorder that the handle is from, or 0.
+    owner: usize,
+    counter: Counter,
+}
+
+impl Default for SuccessCounter {
+    fn default() -> Self {
+        Self { owner: 0, counter: Counter::noop() }
+    }
+}
 
 impl SuccessCounter {
     #[inline(always)]
     pub(crate) fn increment(&self, telemetry: &Telemetry) {
-        match &self.0 {
-            Some((owner, counter)) if *owner == metrics::with_recorder(address) => {
-                counter.increment(1);
-            }
-            _ => increment_afresh(telemetry),
-        }
+        if self.is_current() { self.counter.increment(1) } else { increment_afresh(telemetry) }
     }
 
     pub(crate) fn renew(&mut self, telemetry: &Telemetry, is_busy: bool) {
-        let kept = self.0.take().filter(|(owner, _)| *owner == metrics::with_recorder(address));
-        self.0 = is_busy.then(|| kept.unwrap_or_else(|| look_up(telemetry)));
+        if !is_busy {
+            *self = Self::default();
+        } else if !self.is_current() {
+            *self = look_up(telemetry);
+        }
+    }
+
+    #[inline(always)]
+    fn is_current(&self) -> bool {
+        self.owner == metrics::with_recorder(address)
     }
 }
 
 #[cold]
 fn increment_afresh(telemetry: &Telemetry) {
-    look_up(telemetry).1.increment(1);
+    look_up(telemetry).counter.increment(1);
 }
 
-fn look_up(telemetry: &Telemetry) -> (usize, Counter) {
-    with_recorder(|recorder| {
-        (address(recorder), recorder.register_counter(&telemetry.keys.success, &METADATA))
+fn look_up(telemetry: &Telemetry) -> SuccessCounter {
+    with_recorder(|recorder| SuccessCounter {
+        owner: address(recorder),
+        counter: recorder.register_counter(&telemetry.keys.success, &METADATA),
     })
 }

@@ -16,8 +16,8 @@ use crate::telemetry::Telemetry;
 pub(crate) struct Binding {
     pub(crate) settings: Arc<Settings>,
     pub(crate) state: Arc<UpstreamState>,
-    pub(crate) budget: Arc<Budget>,
-    pub(crate) breaker: Arc<Breaker>,
+    pub(crate) budget: Budget,
+    pub(crate) breaker: Breaker,
     pub(crate) telemetry: Arc<Telemetry>,
     pub(super) upstream_rules: Arc<UpstreamRules>,
     /// `None` if the upstream has no routes.
@@ -49,19 +49,19 @@ impl Binding {
         let settings = upstream_rules.settings.clone();
         let budget = match &lender {
             Some(lender) => lender.budget.clone(),
-            None => Arc::new(Budget {
-                account: state.shared.account.clone(),
+            None => Budget {
+                holder: state.clone(),
                 settings: settings.clone(),
                 telemetry: telemetry.clone(),
-            }),
+            },
         };
-        let breaker = Arc::new(Breaker {
-            circuit: state.shared.circuit.clone(),
+        let breaker = Breaker {
+            holder: state.clone(),
             upstream: state.clone(),
             settings: settings.clone(),
             telemetry: telemetry.clone(),
             random,
-        });
+        };
         let (rules, upstream_rules) = (rules.clone(), upstream_rules.clone());
         Self {
             settings,
@@ -89,18 +89,13 @@ impl Binding {
             route: Some(index),
             ..self.clone()
         };
+        let own = || self.state.of_route(route.name, &settings);
         if route.own_budget {
-            let account = self.state.guards_of(route.name, &settings).account;
-            binding.budget = Arc::new(Budget {
-                account,
-                settings: settings.clone(),
-                telemetry: telemetry.clone(),
-            });
+            binding.budget =
+                Budget { holder: own(), settings: settings.clone(), telemetry: telemetry.clone() };
         }
         if route.own_breaker {
-            let circuit = self.state.guards_of(route.name, &settings).circuit;
-            let (upstream, random) = (self.state.clone(), self.breaker.random.clone());
-            binding.breaker = Arc::new(Breaker { circuit, upstream, settings, telemetry, random });
+            binding.breaker = Breaker { holder: own(), settings, telemetry, ..binding.breaker };
         }
         if let Some(gauged) = &self.gauged_routes
             && (route.own_budget || route.own_breaker)

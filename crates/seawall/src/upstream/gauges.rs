@@ -1,7 +1,6 @@
 //! Keeps an upstream's gauges true when no call moves them.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use parking_lot::Mutex;
 
@@ -14,7 +13,7 @@ use crate::budget::Budget;
 #[derive(Default)]
 pub(super) struct GaugedRoutes(Mutex<BTreeMap<u32, Gauged>>);
 
-type Gauged = (Arc<Budget>, Arc<Breaker>);
+type Gauged = (Budget, Breaker);
 
 impl GaugedRoutes {
     pub(super) fn add(&self, index: u32, route: &Binding) {

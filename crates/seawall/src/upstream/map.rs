@@ -85,8 +85,8 @@ impl Candidate {
         if self.state.take_use() {
             self.last_seen_in_use = now;
         }
-        let guards = &self.state.shared;
-        let is_troubled = guards.circuit.is_troubled() || guards.account.is_low();
-        (is_troubled, self.last_seen_in_use, guards.account.successes())
+        let UpstreamState { account, circuit, .. } = &*self.state;
+        let is_troubled = circuit.is_troubled() || account.is_low();
+        (is_troubled, self.last_seen_in_use, account.successes())
     }
 }

@@ -18,13 +18,13 @@ const FORGOTTEN: u8 = 2;
 /// All that is known of one upstream. None of it depends on the policy, so a reload keeps it.
 #[derive(Debug)]
 pub(crate) struct UpstreamState {
+    pub(crate) account: Account,
     /// Whether `paused_since` is set, for calls to read without the lock.
     paused: AtomicBool,
     life: AtomicU8,
     pub(crate) in_flight: AtomicU32,
-    pub(crate) hopeless: Hopeless,
-    pub(super) shared: Guards,
     extras: OnceLock<Box<Extras>>,
+    pub(crate) circuit: Circuit,
 }
 
 /// What a healthy upstream under the defaults does without.
@@ -34,21 +34,10 @@ pub(crate) struct Extras {
     pub(crate) refundable_requeues: AtomicU32,
     /// Wakes the calls that ride through, when a breaker closes or the pause switch moves.
     pub(crate) changed: Notify,
+    pub(crate) hopeless: Hopeless,
     pub(crate) latencies: Latencies,
-    /// For routes that have a budget or a breaker of their own, by name.
-    own: Mutex<Vec<(String, Guards)>>,
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Guards {
-    pub(super) account: Arc<Account>,
-    pub(super) circuit: Arc<Circuit>,
-}
-
-impl Guards {
-    fn new(account: Account) -> Self {
-        Self { account: Arc::new(account), circuit: Arc::default() }
-    }
+    /// By name, the states in which routes keep an account or a circuit of their own.
+    routes: Mutex<Vec<(String, Arc<UpstreamState>)>>,
 }
 
 impl UpstreamState {
@@ -57,29 +46,35 @@ impl UpstreamState {
             paused: AtomicBool::new(false),
             life: AtomicU8::new(IDLE),
             in_flight: AtomicU32::new(0),
-            hopeless: Hopeless::default(),
-            shared: Guards::new(account),
+            account,
+            circuit: Circuit::default(),
             extras: OnceLock::new(),
         })
     }
 
     /// What the state is kept under.
     pub(super) fn id(&self) -> &str {
-        self.shared.account.upstream()
+        self.account.upstream()
     }
 
     pub(crate) fn extras(&self) -> &Extras {
         self.extras.get_or_init(Box::default)
     }
 
-    pub(super) fn guards_of(&self, route: &str, settings: &Settings) -> Guards {
-        let mut own = self.extras().own.lock();
-        if let Some((_, guards)) = own.iter().find(|(name, _)| name == route) {
-            return guards.clone();
+    /// Forgets that a request failed every time, and returns its fingerprint if it did.
+    #[inline(always)]
+    pub(crate) fn take_hopeless(&self, fingerprint: impl FnOnce() -> Option<u64>) -> Option<u64> {
+        self.extras.get()?.hopeless.take(fingerprint)
+    }
+
+    pub(super) fn of_route(&self, route: &str, settings: &Settings) -> Arc<Self> {
+        let mut routes = self.extras().routes.lock();
+        if let Some((_, state)) = routes.iter().find(|(name, _)| name == route) {
+            return state.clone();
         }
-        let guards = Guards::new(self.shared.account.for_route(route, settings));
-        own.push((route.to_owned(), guards.clone()));
-        guards
+        let state = Self::new(self.account.for_route(route, settings));
+        routes.push((route.to_owned(), state.clone()));
+        state
     }
 
     #[inline]
@@ -104,8 +99,8 @@ impl UpstreamState {
         *since = began;
         drop(since);
         if !paused {
-            self.shared.circuit.forget_run();
-            self.extras().own.lock().iter().for_each(|(_, guards)| guards.circuit.forget_run());
+            self.circuit.forget_run();
+            self.extras().routes.lock().iter().for_each(|(_, route)| route.circuit.forget_run());
         }
         self.extras().changed.notify_waiters();
         true

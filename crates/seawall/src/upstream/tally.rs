@@ -40,7 +40,7 @@ impl Tally {
 
     #[inline(always)]
     pub(super) fn deposit(&mut self, binding: &Binding) {
-        if self.calls.add_one() || binding.budget.account.is_low() {
+        if self.calls.add_one() || binding.budget.account().is_low() {
             self.flush_calls(binding);
         }
     }

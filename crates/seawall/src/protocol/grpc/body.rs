@@ -22,6 +22,8 @@ type Next = Option<Result<Frame<Bytes>, Status>>;
 pub struct ResponseBody {
     /// `None` once the call has ended.
     inner: Option<Body>,
+    /// The code in the response's head, of a call that has ended there.
+    pub(super) head_code: Option<Code>,
     expiry: Option<Instant>,
     /// Made only if the stream has to wait.
     timer: Option<Pin<Box<Sleep>>>,
@@ -36,9 +38,16 @@ pub(super) fn is_due(expiry: Option<Instant>) -> bool {
 }
 
 impl ResponseBody {
-    pub(super) fn new(body: Body, expiry: Option<Instant>) -> Self {
+    pub(super) fn new(body: Body, head_code: Option<Code>, expiry: Option<Instant>) -> Self {
         let report = Report { attempts: 1, waited: Duration::ZERO, stop: Stop::Succeeded };
-        Self { inner: Some(body), expiry, timer: None, ending: Ending::default(), report }
+        Self {
+            inner: Some(body),
+            head_code,
+            expiry,
+            timer: None,
+            ending: Ending::default(),
+            report,
+        }
     }
 
     /// Tells the layers, and returns what the caller gets in place of the body's `last` word.

@@ -11,7 +11,7 @@ mod status;
 mod transport;
 mod verdict;
 
-use tower_layer::Layer;
+use tower::Layer;
 
 use protocol::Grpc;
 pub use service::{GrpcService, ResponseFuture};

@@ -96,7 +96,7 @@ impl<F: Future<Output = Result<Response<ResponseBody>, Error>>> Future for Respo
 fn hand_back(response: Response<ResponseBody>) -> Result<Response<Body>, Status> {
     let (head, mut body) = response.into_parts();
     body.report = head.extensions.get().copied().unwrap_or(body.report);
-    let failure = match (verdict::code_in(&head.headers), head.status) {
+    let failure = match (body.head_code, head.status) {
         (Some(Code::Ok), _) | (None, StatusCode::OK) => {
             return Ok(Response::from_parts(head, Body::new(body)));
         }

@@ -63,16 +63,16 @@ where
         let mut this = self.project();
         let Some(inner) = this.inner.as_mut().as_pin_mut() else { return Poll::Pending };
         let outcome = ready!(inner.poll(cx));
-        let may_be_a_timer = outcome.as_ref().map_or(true, |response| {
-            matches!(code_in(response.headers()), Some(Code::Cancelled | Code::DeadlineExceeded))
-        });
+        let code = outcome.as_ref().ok().and_then(|response| code_in(response.headers()));
+        let may_be_a_timer =
+            outcome.is_err() || matches!(code, Some(Code::Cancelled | Code::DeadlineExceeded));
         // The channel and the server each time `grpc-timeout` too, and tonic calls its end
         // `Cancelled`. The retry layer's timer is due too, so every such call ends in one way.
         if may_be_a_timer && is_due(*this.expiry) {
             this.inner.set(None);
             return Poll::Pending;
         }
-        let watch = |body| ResponseBody::new(Body::new(body), *this.expiry);
+        let watch = |body| ResponseBody::new(Body::new(body), code, *this.expiry);
         Poll::Ready(outcome.map(|response| response.map(watch)))
     }
 }

@@ -20,7 +20,7 @@ impl Judge<Response<ResponseBody>> for GrpcJudge {
     #[inline]
     fn response(&self, response: &Response<ResponseBody>, settings: &Settings) -> Verdict {
         let (status, headers) = (response.status(), response.headers());
-        match code_in(headers) {
+        match response.body().head_code {
             Some(code) => {
                 let advice = pushback(headers);
                 let busy = matches!(advice, Advice::Exactly(_));

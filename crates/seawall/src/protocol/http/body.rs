@@ -94,10 +94,7 @@ impl<B: Body<Error: Into<BoxError>> + Unpin> Body for ReplayBody<B> {
             // It would drop a body that has ended, and the witness would never hear from hyper.
             return false;
         }
-        let has_ended = self
-            .playback
-            .as_ref()
-            .is_none_or(|(recording, cursor)| recording.lock().is_at_end(cursor));
+        let has_ended = self.playback.as_ref().is_none_or(|(_, cursor)| cursor.is_at_end());
         self.witness
             .as_deref()
             .is_none_or(|witness| witness.asked_for_end(has_ended, self.needs_proof))
@@ -108,7 +105,7 @@ impl<B: Body<Error: Into<BoxError>> + Unpin> Body for ReplayBody<B> {
             self.witness.as_deref().inspect(|witness| witness.asked_for_size());
         }
         match &self.playback {
-            Some((recording, cursor)) => recording.lock().size_left(cursor),
+            Some((_, cursor)) => cursor.size_left(),
             None => SizeHint::with_exact(0),
         }
     }

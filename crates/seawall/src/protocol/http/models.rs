@@ -45,7 +45,7 @@ fn upload(max_replay_bytes: usize, stalls: bool) -> (ReplayBody<Source>, SavedRe
     let trailers = (!stalls).then(|| Frame::trailers(HeaderMap::new()));
     let source = Source { frames: chunks.into_iter().chain(trailers).collect(), stalls };
     let settings = Settings { max_replay_bytes, ..Settings::default() };
-    let (request, saved) = SavedRequest::new(Request::new(source), &settings);
+    let (request, saved) = SavedRequest::keep(Request::new(source), true, &settings);
     (request.into_body(), saved)
 }
 

@@ -31,13 +31,14 @@ pub(super) struct Recording<B> {
     waiting_owner: Option<Waker>,
 }
 
-/// How far one attempt has read.
-#[derive(Debug, Default)]
+/// How far one attempt has read. It answers a client's questions without the recording's lock.
+#[derive(Debug)]
 pub(super) struct Cursor {
     attempt: u32,
     chunks: usize,
-    bytes: u64,
+    left: SizeHint,
     has_trailers: bool,
+    is_at_end: bool,
 }
 
 type Next = Option<Result<Frame<Bytes>, BoxError>>;
@@ -68,11 +69,30 @@ impl<B: Body<Error: Into<BoxError>> + Unpin> Recording<B> {
         self.owner += 1;
         // The earlier attempt has to learn that it is cut off, or it keeps its connection.
         self.waiting_owner.take().inspect(Waker::wake_by_ref);
-        Some(Cursor { attempt: self.owner, ..Cursor::default() })
+        Some(self.cursor())
+    }
+
+    /// The start, for the attempt that owns the source.
+    pub(super) fn cursor(&self) -> Cursor {
+        let (attempt, left) = (self.owner, self.size);
+        Cursor { attempt, chunks: 0, left, has_trailers: false, is_at_end: false }
     }
 
     /// Plays the next frame, or reads it. `may_retry` says whether it is still worth keeping.
     pub(super) fn poll_frame(
+        &mut self,
+        cx: &mut Context<'_>,
+        cursor: &mut Cursor,
+        may_retry: bool,
+    ) -> Poll<Next> {
+        let next = self.advance(cx, cursor, may_retry);
+        cursor.is_at_end = matches!(self.end, Some(Ok(())))
+            && cursor.chunks == self.chunks
+            && cursor.has_trailers == self.trailers.is_some();
+        next
+    }
+
+    fn advance(
         &mut self,
         cx: &mut Context<'_>,
         cursor: &mut Cursor,
@@ -117,7 +137,7 @@ impl<B: Body<Error: Into<BoxError>> + Unpin> Recording<B> {
                 }
             },
         }
-        self.poll_frame(cx, cursor, may_retry)
+        self.advance(cx, cursor, may_retry)
     }
 
     fn record(&mut self, chunk: Bytes, cursor: &mut Cursor, may_retry: bool) -> Frame<Bytes> {
@@ -141,23 +161,6 @@ impl<B: Body<Error: Into<BoxError>> + Unpin> Recording<B> {
         cursor.pass(chunk)
     }
 
-    pub(super) fn is_at_end(&self, cursor: &Cursor) -> bool {
-        let has_all =
-            cursor.chunks == self.chunks && cursor.has_trailers == self.trailers.is_some();
-        // An empty stream did not know so when the first attempt chose its framing.
-        let has_begun = cursor.chunks > 0 || cursor.has_trailers;
-        has_all && has_begun && matches!(self.end, Some(Ok(())))
-    }
-
-    pub(super) fn size_left(&self, cursor: &Cursor) -> SizeHint {
-        let mut left = SizeHint::new();
-        left.set_lower(self.size.lower().saturating_sub(cursor.bytes));
-        if let Some(upper) = self.size.upper() {
-            left.set_upper(upper.saturating_sub(cursor.bytes));
-        }
-        left
-    }
-
     /// Whether all of the body has been read and kept.
     pub(super) fn is_complete(&self) -> bool {
         self.is_whole && matches!(self.end, Some(Ok(())))
@@ -173,9 +176,22 @@ impl<B: Body<Error: Into<BoxError>> + Unpin> Recording<B> {
 }
 
 impl Cursor {
+    /// Never before the first read, so that each attempt chooses the same framing.
+    pub(super) fn is_at_end(&self) -> bool {
+        self.is_at_end
+    }
+
+    pub(super) fn size_left(&self) -> SizeHint {
+        self.left
+    }
+
     fn pass(&mut self, chunk: Bytes) -> Frame<Bytes> {
         self.chunks += 1;
-        self.bytes += chunk.len() as u64;
+        let less = |size: u64| size.saturating_sub(chunk.len() as u64);
+        self.left.set_lower(less(self.left.lower()));
+        if let Some(upper) = self.left.upper() {
+            self.left.set_upper(less(upper));
+        }
         Frame::data(chunk)
     }
 }

@@ -9,7 +9,7 @@ use tower::BoxError;
 
 use super::body::{ReplayBody, SharedRecording};
 use super::head::PackedHead;
-use super::recording::{Cursor, Recording};
+use super::recording::Recording;
 use super::witness::Witness;
 use crate::classify::Delivery;
 use crate::policy::Settings;
@@ -53,9 +53,11 @@ impl<B: Body<Error: Into<BoxError>> + Unpin> SavedRequest<B> {
         scratch.head.pack(&request);
         let mut recording = None;
         let request = request.map(|body| {
-            recording = (!body.is_end_stream())
-                .then(|| Arc::new(Mutex::new(Recording::new(body, settings.max_replay_bytes))));
-            let playback = recording.clone().map(|recording| (recording, Cursor::default()));
+            let playback = (!body.is_end_stream()).then(|| {
+                let begun = Recording::new(body, settings.max_replay_bytes);
+                let cursor = begun.cursor();
+                (recording.insert(Arc::new(Mutex::new(begun))).clone(), cursor)
+            });
             ReplayBody::new(playback, scratch.witness.clone(), is_idempotent)
         });
         (request, Self { scratch: Some(scratch), recording, is_idempotent })

@@ -13,8 +13,7 @@ use http::header::RANGE;
 use http::{Method, Request, Response};
 use http_body::Body;
 use pin_project::pin_project;
-use tower::{BoxError, Service};
-use tower_layer::Layer;
+use tower::{BoxError, Layer, Service};
 
 pub use body::DownloadBody;
 use object::Object;

@@ -8,8 +8,7 @@ use std::time::Duration;
 
 use http::Response;
 use http_body::Body;
-use tower::Service;
-use tower_layer::Layer;
+use tower::{Layer, Service};
 
 pub use body::PeekedBody;
 pub use future::PeekFuture;
