@@ -149,6 +149,13 @@ impl Row {
     }
 }
 
+/// A new thread frees a few blocks that its parent allocated, next to those of its sibling. Requests
+/// that were built in them would make the two threads share a cache line, whatever the contestant.
+fn blocks_of_the_parent() -> Vec<Vec<u8>> {
+    let each_small_size = (8..1024).step_by(16).cycle().take(8 * 64);
+    black_box(each_small_size.map(Vec::with_capacity).collect())
+}
+
 struct Runner {
     workers: [Worker; 2],
     calls_per_turn: usize,
@@ -188,6 +195,7 @@ impl Runner {
         let (calls, runtime) = (self.calls_per_turn, tokio::runtime::Handle::current());
         let run = |worker: &mut Worker| {
             let _context = runtime.enter();
+            let _held = blocks_of_the_parent();
             worker(WARM_UP);
             ready.fetch_add(1, SeqCst);
             while ready.load(SeqCst) < threads {

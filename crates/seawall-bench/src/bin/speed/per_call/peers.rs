@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use recloser::{AnyError, AsyncRecloser, Recloser, RecloserFuture};
 use seatbelt::{RecoveryInfo, ResilienceContext};
+use tower::retry::Retry;
 use tower::retry::budget::{Budget, TpsBudget};
-use tower::{Layer, Service, ServiceBuilder};
+use tower::timeout::Timeout;
+use tower::{Layer, Service, ServiceExt};
 use tower_resilience_circuitbreaker::CircuitBreakerLayer;
 
 use super::measure::{Contestant, Usage};
@@ -91,17 +93,27 @@ fn recovery<T>(outcome: &io::Result<T>) -> RecoveryInfo {
     if outcome.is_ok() { RecoveryInfo::never() } else { RecoveryInfo::retry() }
 }
 
-/// tower's `Retry` with its budget, above recloser.
 pub fn fastest<S: Inner<Req>, Req: Clone + Send + 'static>(
     inner: S,
     request: fn(usize) -> Req,
     usage: Usage,
 ) -> Contestant {
+    Contestant::service("tower + recloser", retry_over_recloser(inner), request, usage)
+}
+
+pub fn fastest_with_timeout<S: Inner<Req>, Req: Clone + Send + 'static>(
+    inner: S,
+    request: fn(usize) -> Req,
+    limit: Duration,
+) -> Contestant {
+    let stack = retry_over_recloser(inner).map_err(|_| io::Error::from(io::ErrorKind::Other));
+    Contestant::service("the same + Timeout", Timeout::new(stack, limit), request, Usage::OneByOne)
+}
+
+/// tower's `Retry` with its budget, above recloser.
+fn retry_over_recloser<S>(inner: S) -> Retry<Budgeted, Reclosed<S>> {
     let breaker = AsyncRecloser::from(Recloser::default());
-    let stack = ServiceBuilder::new()
-        .retry(Budgeted { budget: Arc::default(), retries_left: 3 })
-        .service(Reclosed { inner, breaker });
-    Contestant::service("tower + recloser", stack, request, usage)
+    Retry::new(Budgeted { budget: Arc::default(), retries_left: 3 }, Reclosed { inner, breaker })
 }
 
 #[derive(Clone)]

@@ -18,6 +18,7 @@ use super::peers;
 type HttpRequest = Request<Full<Bytes>>;
 
 const ECHO: Echo = Echo(|| Ok(7));
+const FAILING: Echo = Echo(|| Err(std::io::ErrorKind::ConnectionRefused.into()));
 const SERVER: Server<()> = Server(|| Ok(Response::new(())));
 
 pub const HEADERS: [(&str, &str); 8] = [
@@ -83,8 +84,11 @@ pub fn all() -> Result<Vec<Row>, BoxError> {
         Route::new(format!("/v1/things{index}/{{id}}"), Policy::new()).name(format!("r{index}"))
     };
     let routed = SeawallLayer::new((0..1000).map(route).fold(Policy::new(), Policy::route))?;
-    let hurried = SeawallLayer::new(Policy::new().deadline(Duration::from_secs(10)))?;
-    let hedged = SeawallLayer::new(Policy::new().hedge(Hedge::After(Duration::from_secs(10))))?;
+    let limit = Duration::from_secs(10);
+    let hurried = SeawallLayer::new(Policy::new().deadline(limit))?;
+    let mut hurried = http("GET, a deadline", &hurried, plain_get, Usage::OneByOne);
+    hurried.peers.push(peers::fastest_with_timeout(SERVER, plain_get, limit));
+    let hedged = SeawallLayer::new(Policy::new().hedge(Hedge::After(limit)))?;
     Ok(vec![
         copy(),
         Row {
@@ -98,7 +102,7 @@ pub fn all() -> Result<Vec<Row>, BoxError> {
         http("GET, a clone per call", &default(), plain_get, Usage::ClonePerCall),
         recorded,
         http("GET, 1,000 routes", &routed, plain_get, Usage::OneByOne),
-        http("GET, a deadline", &hurried, plain_get, Usage::OneByOne),
+        hurried,
         http("GET, hedging on", &hedged, plain_get, Usage::OneByOne),
         http("POST, 1 KiB", &default(), post::<1024>, Usage::OneByOne),
         http("POST, 1 MiB", &default(), post::<{ 1 << 20 }>, Usage::OneByOne),
@@ -111,6 +115,7 @@ pub fn all() -> Result<Vec<Row>, BoxError> {
             move |_| drop(finish(layer.retry(work)))
         }),
         rejection(),
+        rejection_by_the_stack(),
     ])
 }
 
@@ -122,13 +127,24 @@ pub async fn fleet(url: &str) -> Result<Row, BoxError> {
 
 /// The breakers alone, open on a service that always fails. This is their whole time.
 fn rejection() -> Row {
-    let failing = Echo(|| Err(std::io::ErrorKind::ConnectionRefused.into()));
-    let breaker = CircuitBreakerLayer::default().plain("bench").layer(failing);
+    let breaker = CircuitBreakerLayer::default().plain("bench").layer(FAILING);
     Row {
         name: "Rejection by an open breaker",
         bare: Contestant::function("bare", |number| _ = std::hint::black_box(number)),
         seawall: Contestant::service("seawall", breaker, |number| number as u64, Usage::OneByOne),
-        peers: peers::breakers(failing, |number| number as u64),
+        peers: peers::breakers(FAILING, |number| number as u64),
+    }
+}
+
+/// No peer's row is like it, since their retry layers would wait and try again.
+fn rejection_by_the_stack() -> Row {
+    let layer = SeawallLayer::new(Policy::new().max_attempts(1).ride_through(Duration::ZERO));
+    let stack = layer.expect("a valid policy").plain("bench").layer(FAILING);
+    Row {
+        name: "Rejection, whole stack",
+        seawall: Contestant::service("seawall", stack, |number| number as u64, Usage::OneByOne),
+        peers: Vec::new(),
+        ..rejection()
     }
 }
 
