@@ -1,8 +1,10 @@
-use futures_util::future::join_all;
+use futures_util::FutureExt;
+use futures_util::future::{join_all, ok};
+use http::Response;
 use seawall::{BudgetService, JitterBackoff, Policy, RetryLayer, SeawallLayer, Stop};
 use tokio::time::{sleep, timeout};
 use tower::retry::budget::Budget;
-use tower::{Layer, ServiceExt};
+use tower::{BoxError, Layer, Service, ServiceExt, service_fn};
 
 use crate::mock::*;
 
@@ -84,6 +86,28 @@ async fn a_busy_client_can_retry_all_that_was_in_flight() {
     repeat(&client, 20_000).await;
     let outcomes = join_all((0..1000).map(|_| send(&client, get(HOST)))).await;
     assert!(outcomes.iter().all(Result::is_ok));
+}
+
+#[test]
+fn a_call_that_ends_on_another_thread_is_counted_once() {
+    let layer = layer(frozen().budget_ratio(1.0));
+    let (mut client, budget) = (
+        layer.layer(service_fn(|_| ok::<_, BoxError>(Response::new(())))),
+        layer.budget().of(HOST),
+    );
+    (0..100).for_each(|_| budget.reserve().unwrap().spend());
+    let calls = Vec::from_iter((0..7).map(|_| client.call(get(HOST))));
+    let elsewhere = move || {
+        // The thread ends some before it has a slot for the upstream, and some after.
+        for (number, call) in calls.into_iter().enumerate() {
+            call.now_or_never().unwrap().unwrap();
+            if number == 3 {
+                client.call(get(HOST)).now_or_never().unwrap().unwrap();
+            }
+        }
+    };
+    std::thread::spawn(elsewhere).join().unwrap();
+    assert_eq!(budget.balance(), 8.0);
 }
 
 #[test]

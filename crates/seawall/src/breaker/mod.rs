@@ -5,6 +5,7 @@ mod future;
 mod machine;
 #[cfg(seawall_loom)]
 mod models;
+mod pass;
 mod ride;
 mod throttle;
 
@@ -13,9 +14,9 @@ use std::task::{Context, Poll};
 use tower::{BoxError, Layer, Service};
 
 pub(crate) use circuit::{Breaker, Circuit};
-use future::Admission;
-pub(crate) use future::Pass;
 pub use future::ResponseFuture;
+use pass::Admission;
+pub(crate) use pass::Pass;
 pub(crate) use ride::{Ride, SPREAD as RIDE_SPREAD};
 
 use crate::protocol::{Address, Http, Judge};
@@ -83,7 +84,7 @@ impl<P> CircuitBreakerLayer<P> {
     {
         let admission = self.admit(&request);
         let inner = if admission.is_granted() { Some(send(request)) } else { None };
-        admission.follow(inner, self.protocol.judge())
+        ResponseFuture::new(admission, inner, self.protocol.judge())
     }
 }
 
@@ -121,6 +122,6 @@ where
     fn call(&mut self, request: Req) -> Self::Future {
         let admission = self.layer.admit(&request);
         let inner = call_if(admission.is_granted(), &mut self.inner, request);
-        admission.follow(inner, self.layer.protocol.judge())
+        ResponseFuture::new(admission, inner, self.layer.protocol.judge())
     }
 }

@@ -134,9 +134,10 @@ where
         let verdict = verdict_on(&response, this.judge, &this.lane.settings);
         if verdict.is_answer() && this.call.is_none() {
             this.lane.state.take_hopeless(|| this.saved.fingerprint());
-            match J::ending(&mut response).filter(|_| !verdict.is_success()) {
-                Some(ending) => ending.call = Some(OpenBooks::blank(this.lane.take())),
-                None => this.lane.end_call(),
+            if verdict.is_success() {
+                this.lane.end_call();
+            } else {
+                OpenBooks::blank(this.lane.take()).settle_with::<_, J>(&mut response, verdict);
             }
             return Poll::Ready(Ok(response));
         }
