@@ -8,7 +8,7 @@ use axum::Router;
 use axum::routing::{get, post};
 use http::StatusCode;
 use reqwest_middleware::{ClientBuilder, RequestBuilder};
-use seawall::reqwest::hand_over;
+use seawall::hand_over;
 use seawall::{Report, SeawallLayer, Verdict};
 use tokio::net::TcpListener;
 

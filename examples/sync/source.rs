@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{Request, StatusCode, Uri};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use seawall::http::Peek;
+use seawall::peek::Peek;
 use seawall::resume::sqlite::{Database, Writes};
 use seawall::resume::{Step, check_status};
 use seawall::{Seawall, Verdict};

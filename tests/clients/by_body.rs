@@ -10,7 +10,7 @@ use futures_util::{StreamExt, stream};
 use http::{HeaderMap, Response};
 use http_body::{Body as _, Frame};
 use http_body_util::{BodyExt, StreamBody};
-use seawall::http::{ClassifyBodyLayer, PeekedBody};
+use seawall::peek::{ClassifyBodyLayer, PeekedBody};
 use seawall::{Report, Stop, Verdict, upstream::State};
 use tokio::time::{Instant, sleep};
 use tower::{Layer, ServiceExt, service_fn};

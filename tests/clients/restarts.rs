@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use futures_util::future::join_all;
 use seawall::SeawallLayer;
-use seawall::reqwest::hand_over;
+use seawall::hand_over;
 use tonic::{Code, IntoRequest};
 
 use crate::support::{Reply, Server, soon};

@@ -1,7 +1,7 @@
 use futures_util::FutureExt;
 use futures_util::future::{join_all, ok};
 use http::Response;
-use seawall::{BudgetService, JitterBackoff, Policy, RetryLayer, SeawallLayer, Stop};
+use seawall::{BudgetService, JitterBackoff, Policy, RetryLayer, Route, SeawallLayer, Stop};
 use tokio::time::{sleep, timeout};
 use tower::retry::budget::Budget;
 use tower::{BoxError, Layer, Service, ServiceExt, service_fn};
@@ -86,6 +86,22 @@ async fn a_busy_client_can_retry_all_that_was_in_flight() {
     repeat(&client, 20_000).await;
     let outcomes = join_all((0..1000).map(|_| send(&client, get(HOST)))).await;
     assert!(outcomes.iter().all(Result::is_ok));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reload_loses_none_of_a_routes_batched_successes() {
+    let policy =
+        || frozen().budget_ratio(1.0).route(Route::new("/", Policy::new().max_attempts(2)));
+    let layer = layer(policy());
+    let client = layer.layer(Mock::answering([OK]));
+    // Other upstreams' slots keep the search for outdated ones from the route's.
+    for host in 0..20 {
+        send(&client, get(&format!("http://other{host}/"))).await.unwrap();
+    }
+    repeat(&client, 500).await;
+    layer.upstreams().reload(policy()).unwrap();
+    repeat(&client, 1).await;
+    assert_eq!(layer.budget().of(HOST).balance(), 100.0 + 501.0);
 }
 
 #[test]

@@ -75,11 +75,9 @@ pub use policy::{FailureRate, Hedge, Policy, PolicyError, Repeat, Route, Upstrea
 #[cfg(feature = "tonic")]
 pub use protocol::grpc;
 #[cfg(feature = "http")]
-pub use protocol::http;
-#[cfg(feature = "http")]
-pub use protocol::http::{Deadline, ReplayBody, ResponseHead};
+pub use protocol::http::{Deadline, ReplayBody, ResponseHead, peek};
 #[cfg(feature = "reqwest")]
-pub use protocol::reqwest;
+pub use protocol::reqwest::{ReqwestMiddleware, hand_over};
 pub use protocol::{Http, Plain};
 pub use retry::{Report, RetryLayer, Stop};
 pub use stack::{Decision, Seawall, SeawallLayer};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use h2::Reason;
-use seawall::reqwest::hand_over;
+use seawall::hand_over;
 use seawall::{Policy, Stop};
 use tokio::net::TcpListener;
 

@@ -5,8 +5,8 @@ mod calls;
 mod duplicates;
 
 use reqwest_middleware::{ClientBuilder, ClientWithMiddleware};
-use seawall::reqwest::{ReqwestMiddleware, hand_over};
 use seawall::{Error, Report, SeawallLayer};
+use seawall::{ReqwestMiddleware, hand_over};
 
 pub(crate) fn with(
     middleware: ReqwestMiddleware,

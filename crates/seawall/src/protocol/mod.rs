@@ -4,10 +4,10 @@
 #[cfg(feature = "tonic")]
 pub mod grpc;
 #[cfg(feature = "http")]
-pub mod http;
+pub(crate) mod http;
 mod plain;
 #[cfg(feature = "reqwest")]
-pub mod reqwest;
+pub(crate) mod reqwest;
 mod traits;
 
 #[cfg(feature = "http")]

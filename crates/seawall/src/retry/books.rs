@@ -10,7 +10,7 @@ pub(crate) struct OpenBooks(Entries);
 
 enum Entries {
     /// One attempt, made at once.
-    None {
+    Blank {
         lane: Lane,
         _place: Option<InFlight>,
     },
@@ -19,14 +19,14 @@ enum Entries {
 
 impl OpenBooks {
     pub(super) fn blank(lane: Lane) -> Self {
-        Self(Entries::None { lane, _place: None })
+        Self(Entries::Blank { lane, _place: None })
     }
 
     /// Leaves the report on the response, if there is anything to tell.
     pub(super) fn of<Res, J: Judge<Res>>(mut ledger: Ledger, response: &mut Res) -> Self {
         let report = ledger.report(Stop::Succeeded);
         if report.attempts == 1 && report.waited.is_zero() {
-            return Self(Entries::None { lane: ledger.lane, _place: ledger.place });
+            return Self(Entries::Blank { lane: ledger.lane, _place: ledger.place });
         }
         J::set_note(response, report);
         Self(Entries::Kept(Box::new(ledger)))
@@ -42,8 +42,8 @@ impl OpenBooks {
 
     pub(crate) fn settle(self, verdict: Verdict) {
         let mut ledger = match self.0 {
-            Entries::None { mut lane, .. } if verdict.is_success() => return lane.end_call(),
-            Entries::None { lane, .. } => Ledger::under_way(lane),
+            Entries::Blank { mut lane, .. } if verdict.is_success() => return lane.end_call(),
+            Entries::Blank { lane, .. } => Ledger::under_way(lane),
             Entries::Kept(ledger) => *ledger,
         };
         if verdict.is_success() {

@@ -177,7 +177,7 @@ impl<Req, F: Future> Call<Req, F> {
         None
     }
 
-    /// Books an outcome. Returns what the caller gets, or `None` if the request will go again.
+    /// Books an outcome. Returns what the caller gets, or this call if the request will go again.
     pub(super) fn conclude<Res, S, J>(
         mut self: Box<Self>,
         mut outcome: Result<Res, Error>,

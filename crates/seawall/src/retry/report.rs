@@ -63,9 +63,6 @@ impl Report {
 }
 
 impl Stop {
-    /// New ones go before the last.
-    pub(crate) const COUNT: usize = Self::Saturated as usize + 1;
-
     /// The name in metrics and logs.
     pub fn as_str(self) -> &'static str {
         match self {

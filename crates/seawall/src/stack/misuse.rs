@@ -1,5 +1,5 @@
-//! Makes the compiler name the cure when a stack is put together wrongly. A program that is right
-//! reaches none of this. `tests/package/mistakes.rs` has the messages.
+//! Makes the compiler name the cure when a stack is put together wrongly.
+//! `tests/package/mistakes.rs` has the messages.
 
 use std::marker::PhantomData;
 use std::ops::Deref;
@@ -69,7 +69,8 @@ macro_rules! out_of_order {
     ($(<$($parameter:ident),*> $stack:ty;)*) => {$(
         #[doc(hidden)]
         #[deprecated(note = "these layers are out of order: from the outside in, put `RetryLayer`, \
-            `CircuitBreakerLayer`, `ClassifyLayer`, or use `SeawallLayer`")]
+            `CircuitBreakerLayer`, `ClassifyLayer`, or use `SeawallLayer`; if this order \
+            is meant, allow `deprecated` here")]
         impl<$($parameter),*> $stack {
             pub fn call<Req>(&mut self, request: Req) -> <Self as Service<Req>>::Future
             where

@@ -59,7 +59,7 @@ macro_rules! constructors {
             /// The name appears in logs, errors and metrics, so keep secrets out of it.
             pub fn key_by<Req, F>(self, key: F) -> $layer<Plain<F, C>>
             where
-                F: Fn(&Req) -> Cow<'_, str> + Clone,
+                F: Fn(&Req) -> Cow<'_, str> + Clone + Send + Sync,
             {
                 let classifier = self.parts().0.classifier.clone();
                 self.with_parts(Plain { key, classifier }, self.upstreams().clone())
@@ -156,7 +156,7 @@ macro_rules! plain_classifiers {
             /// built on its own needs the rule.
             pub fn classify<Res, F>(self, rule: F) -> $layer<Plain<K, F>>
             where
-                F: Fn(&Res, Verdict) -> Verdict + Clone,
+                F: Fn(&Res, Verdict) -> Verdict + Clone + Send + Sync,
             {
                 let key = self.parts().0.key.clone();
                 self.with_parts(Plain { key, classifier: rule }, self.upstreams().clone())

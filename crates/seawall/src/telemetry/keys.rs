@@ -22,8 +22,8 @@ pub(super) struct Keys {
     refusals: OnceLock<Box<Refusals>>,
 }
 
-/// The keys of a refused call, by its `Stop`.
-type Refusals = [OnceLock<Box<[Key; 2]>>; Stop::COUNT];
+/// The keys of a refused call, by its `Stop`, with room to spare.
+type Refusals = [OnceLock<Box<[Key; 2]>>; 32];
 
 impl Keys {
     pub(super) fn new(upstream: Option<&Arc<str>>, route: Option<Arc<str>>) -> Arc<Self> {

@@ -59,7 +59,7 @@ pub(super) struct Slot {
 /// What a slot is found by.
 #[derive(Clone, Copy)]
 pub(super) struct Address<'a> {
-    /// The serial number of a stack or, for a route, of its upstream's binding.
+    /// The serial number of a stack or, for a route, of its upstream's state.
     pub(super) owner: u64,
     pub(super) scheme: &'a [u8],
     /// The rest of the key as the request spells it, or the route's number.

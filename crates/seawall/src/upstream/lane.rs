@@ -28,8 +28,11 @@ impl Lane {
     pub(super) fn routed(self, method: &str, path: &str) -> Self {
         let Some(index) = self.upstream_rules.find_route(method, path) else { return self };
         let index = index as u32;
-        let address = Address { owner: self.serial, scheme: &[], rest: &index.to_ne_bytes() };
-        Self::at(address, || Arc::new(self.for_route(index)))
+        let address = Address { owner: self.state.serial, scheme: &[], rest: &index.to_ne_bytes() };
+        let bind = || Arc::new(self.for_route(index));
+        let lane = Self::at(address, bind);
+        // A route's number means something only in the rules that it was found in.
+        if lane.serial == self.serial { lane } else { Self(Some(open(address, bind))) }
     }
 
     /// A lane for one request that carries a policy of its own.

@@ -5,6 +5,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::binding::serial;
 use crate::breaker::Circuit;
 use crate::budget::Account;
 use crate::policy::Settings;
@@ -18,6 +19,7 @@ const FORGOTTEN: u8 = 2;
 /// All that is known of one upstream. None of it depends on the policy, so a reload keeps it.
 #[derive(Debug)]
 pub(crate) struct UpstreamState {
+    pub(super) serial: u64,
     pub(crate) account: Account,
     /// Whether `paused_since` is set, for calls to read without the lock.
     paused: AtomicBool,
@@ -43,6 +45,7 @@ pub(crate) struct Extras {
 impl UpstreamState {
     pub(super) fn new(account: Account) -> Arc<Self> {
         Arc::new(Self {
+            serial: serial(),
             paused: AtomicBool::new(false),
             life: AtomicU8::new(IDLE),
             in_flight: AtomicU32::new(0),

@@ -6,7 +6,7 @@ mod head;
 mod hint;
 #[cfg(seawall_loom)]
 mod models;
-pub(super) mod peek;
+pub mod peek;
 mod recording;
 mod saved;
 pub(super) mod status;
@@ -23,7 +23,6 @@ use tokio::time::Instant;
 use tower::BoxError;
 
 pub use body::ReplayBody;
-pub use peek::{ClassifyBodyLayer, Peek, PeekFuture, PeekedBody};
 pub(super) use saved::SavedRequest;
 
 use super::{Address, Judge, Protocol, Refine, Replay};

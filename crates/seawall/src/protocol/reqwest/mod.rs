@@ -13,8 +13,7 @@ use reqwest_middleware::{Middleware, Next};
 use request::Template;
 pub use sends::hand_over;
 
-use super::http::ClassifyBodyLayer;
-use super::http::peek::PeekLimits;
+use super::http::peek::{ClassifyBodyLayer, PeekLimits};
 use crate::{Error, SeawallLayer};
 
 /// A [`SeawallLayer`] as a middleware for reqwest-middleware.

@@ -7,8 +7,8 @@ use reqwest::{Body, Response, ResponseBuilderExt};
 
 use crate::error::DynError;
 use crate::policy::Settings;
-use crate::protocol::http::peek::PeekLimits;
-use crate::protocol::http::{HttpJudge, PeekFuture, errors, status};
+use crate::protocol::http::peek::{PeekFuture, PeekLimits};
+use crate::protocol::http::{HttpJudge, errors, status};
 use crate::protocol::{Http, Judge, Refine};
 use crate::{ResponseHead, Verdict};
 

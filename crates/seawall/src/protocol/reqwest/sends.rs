@@ -17,7 +17,7 @@ pub(super) enum Sends {
 /// A retry policy for a `reqwest::Client` that leaves all retries to seawall.
 ///
 /// ```
-/// use seawall::reqwest::hand_over;
+/// use seawall::hand_over;
 ///
 /// let client = reqwest::Client::builder().retry(hand_over()).build()?;
 /// # Ok::<(), reqwest::Error>(())
