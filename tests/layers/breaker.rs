@@ -227,3 +227,40 @@ async fn a_refusal_of_the_breaker_alone_is_unsent() {
     let error = send(&client, post(HOST)).await.unwrap_err();
     assert_eq!((error.kind(), error.verdict().is_unsent()), (ErrorKind::BreakerOpen, true));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_holds_under_the_breaker_alone() {
+    let upstream = Mock::answering([OK]);
+    let (client, upstreams) = alone(&upstream);
+    upstreams.pause(HOST);
+    assert_eq!(send(&client, get(HOST)).await.unwrap_err().kind(), ErrorKind::Paused);
+    assert_eq!(upstream.count(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_error_through_the_breaker_alone_has_its_verdict() {
+    let (client, _) = alone(&Mock::answering([RESET]));
+    assert!(send(&client, get(HOST)).await.unwrap_err().verdict().is_retryable());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_healthy_spell_outweighs_the_flakiness_before_it() {
+    let upstream = Mock::new(|arrival| match arrival.number {
+        number @ ..400 if number % 2 == 0 => UNAVAILABLE,
+        ..2000 => OK,
+        _ => UNAVAILABLE,
+    });
+    repeat(&alone(&upstream).0, 2100).await;
+    assert_eq!(upstream.count(), 2000 + 10);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_probes_soon_after_another_probe_has_failed() {
+    let (client, _, upstream) = just_opened(Policy::new().max_attempts(1)).await;
+    upstream.switch_to(UNAVAILABLE.after(ms(10)));
+    let before = upstream.count();
+    join_all((0..3).map(|_| send(&client, get(HOST)))).await;
+    let probes = &upstream.arrivals()[before..];
+    assert_eq!(probes.len(), 3);
+    assert!(probes.windows(2).all(|pair| pair[1].at - pair[0].at <= ms(120)));
+}

@@ -94,7 +94,11 @@ async fn failures_in_the_trailers_open_the_breaker_and_are_counted() {
 
 #[tokio::test]
 async fn only_the_trailers_decide_whether_a_retry_is_paid_back() {
-    for (last, balance) in [(Step::Join, 100.0), (Step::FailInTrailers(Code::Internal), 99.0)] {
+    for (last, balance) in [
+        (Step::Join, 100.0),
+        (Step::fail(Code::NotFound), 100.0),
+        (Step::FailInTrailers(Code::Internal), 99.0),
+    ] {
         let server = EchoServer::start([Step::fail(Code::Unavailable), last]);
         let layer = layer(repeatable().budget_per_second(0.0).budget_ratio(0.0));
         let _ = server.client(&layer).unary("").await;

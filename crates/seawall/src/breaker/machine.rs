@@ -309,4 +309,15 @@ mod tests {
         bench.record(stuck, Verdict::TRANSIENT);
         assert!(!bench.machine.is_troubled());
     }
+
+    #[test]
+    fn a_failure_from_before_an_outage_does_not_count_after_it() {
+        let mut bench = Bench::new();
+        let early = bench.admit().unwrap();
+        bench.failures_to_open();
+        bench.wait_for_probe();
+        assert!(bench.call(Verdict::HEALTHY));
+        bench.record(early, Verdict::TRANSIENT);
+        assert_eq!(bench.machine.run(), 0);
+    }
 }

@@ -51,3 +51,34 @@ impl Throttle {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    /// In thousandths.
+    fn share_shed(throttle: &Throttle, now: Instant) -> usize {
+        (0..1000).filter(|draw| throttle.sheds(now, || f64::from(*draw) / 1000.0)).count()
+    }
+
+    #[test]
+    fn sheds_in_step_with_the_share_refused_and_forgets_with_time() {
+        let (mut throttle, now) = (Throttle::default(), Instant::now());
+        for _ in 0..2000 {
+            throttle.count_successes(4, true, now);
+            throttle.count(Verdict::THROTTLED, true, now);
+        }
+        // A fifth is refused: 2.5 × (0.2 − 0.03), and 2.5 × (0.1 − 0.03) a half-life later.
+        assert!((425..=432).contains(&share_shed(&throttle, now)));
+        assert!((175..=180).contains(&share_shed(&throttle, now + Duration::from_secs(10))));
+    }
+
+    #[test]
+    fn some_calls_go_out_when_all_are_refused() {
+        let (mut throttle, now) = (Throttle::default(), Instant::now());
+        (0..2000).for_each(|_| throttle.count(Verdict::THROTTLED, true, now));
+        assert_eq!(share_shed(&throttle, now), 950);
+    }
+}
