@@ -43,10 +43,9 @@ where
         let Some(inner) = this.inner.as_pin_mut() else {
             return Poll::Ready(Err(this.refusal.take().expect("polled after it ended")));
         };
-        Poll::Ready(match ready!(inner.poll(cx)) {
-            Ok(response) => this.pass.judge(response, this.judge),
-            Err(error) => this.pass.judge_error(Error::adopt(error), this.judge),
-        })
+        let mut outcome = ready!(inner.poll(cx)).map_err(Error::adopt);
+        this.pass.judge(&mut outcome, this.judge);
+        Poll::Ready(outcome)
     }
 }
 

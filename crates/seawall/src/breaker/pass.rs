@@ -1,7 +1,7 @@
 //! One attempt's way through the breaker: asking to go, and reporting how it went.
 
 use super::machine::Ticket;
-use crate::classify::{Cause, Outcome, verdict_on};
+use crate::classify::{Cause, Outcome};
 use crate::protocol::Judge;
 use crate::upstream::{Lane, State};
 use crate::{Error, Health, Verdict};
@@ -53,32 +53,13 @@ impl Pass {
     }
 
     #[inline(always)]
-    pub(super) fn judge<Res>(
-        &mut self,
-        response: Res,
-        judge: &impl Judge<Res>,
-    ) -> Result<Res, Error> {
-        let verdict = verdict_on(&response, judge, &self.lane.settings);
-        if verdict.health != Health::Healthy {
-            return self.conclude(Ok(response), verdict, judge);
-        }
-        self.record(verdict);
-        Ok(response)
-    }
-
-    #[cold]
-    pub(super) fn judge_error<Res>(
-        &mut self,
-        error: Error,
-        judge: &impl Judge<Res>,
-    ) -> Result<Res, Error> {
-        let outcome = Err(error);
+    pub(super) fn judge<Res>(&mut self, outcome: &mut Result<Res, Error>, judge: &impl Judge<Res>) {
         let verdict = outcome.verdict(judge, &self.lane.settings);
-        if verdict.health != Health::Healthy {
-            return self.conclude(outcome, verdict, judge);
+        if verdict.health == Health::Healthy {
+            self.record(verdict);
+        } else {
+            self.conclude(outcome, verdict, judge);
         }
-        self.record(verdict);
-        outcome
     }
 
     #[inline(always)]
@@ -100,18 +81,18 @@ impl Pass {
     #[cold]
     fn conclude<Res, J: Judge<Res>>(
         &mut self,
-        mut outcome: Result<Res, Error>,
+        outcome: &mut Result<Res, Error>,
         verdict: Verdict,
         judge: &J,
-    ) -> Result<Res, Error> {
-        if let (Cause::Streaming, Ok(response)) = (verdict.cause, &mut outcome) {
+    ) {
+        if let (Cause::Streaming, Ok(response)) = (verdict.cause, &mut *outcome) {
             if self.ticket.probe != 0 {
                 // A stream may last for hours, so its headers have to do for a probe.
                 self.record(Verdict::HEALTHY);
             } else if let Some(ending) = J::ending(response) {
                 ending.attempt = Some(Self { lane: self.lane.take(), ticket: self.ticket });
             }
-            return outcome;
+            return;
         }
         self.record(verdict);
         let is_blocked = self.lane.breaker.state() != State::Closed;
@@ -123,7 +104,6 @@ impl Pass {
                 }
             });
         }
-        outcome
     }
 }
 

@@ -42,6 +42,7 @@ pub(crate) fn verdict_on<Res, J: Judge<Res>>(
 }
 
 impl<Res, J: Judge<Res>> Outcome<J> for Result<Res, Error> {
+    #[inline(always)]
     fn verdict(&self, judge: &J, settings: &Settings) -> Verdict {
         match self {
             Ok(response) => verdict_on(response, judge, settings),

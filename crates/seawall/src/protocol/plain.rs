@@ -81,8 +81,13 @@ impl<K: KeySource<Req>, C: Clone, Req: Clone> Replay<Req> for Plain<K, C> {
     type Saved = Cloned<Req>;
 
     #[inline]
-    fn save(&self, request: Req, _: &Settings) -> (Req, Cloned<Req>) {
-        (request.clone(), Cloned(request))
+    fn save(&self, request: &mut Req, _: &Settings) -> Cloned<Req> {
+        Cloned(request.clone())
+    }
+
+    #[inline]
+    fn first(request: Req, _: &mut Cloned<Req>, _: &Settings) -> Req {
+        request
     }
 }
 

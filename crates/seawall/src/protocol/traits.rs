@@ -58,12 +58,15 @@ pub trait Replay<Req>: Address<Req> {
         None
     }
 
-    /// The first attempt's request, and what is needed to make more.
-    fn save(
-        &self,
+    /// Keeps what is needed to make the request again, apart from its body.
+    fn save(&self, request: &mut Req, settings: &Settings) -> Self::Saved;
+
+    /// The first attempt's request, whose body `saved` records.
+    fn first(
         request: Req,
+        saved: &mut Self::Saved,
         settings: &Settings,
-    ) -> (<Self::Saved as Saved>::Request, Self::Saved);
+    ) -> <Self::Saved as Saved>::Request;
 }
 
 /// A request that was kept for retries.

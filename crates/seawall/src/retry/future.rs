@@ -40,7 +40,7 @@ where
     #[inline]
     pub(super) fn new<P, Req>(
         layer: &RetryLayer<P>,
-        request: Req,
+        mut request: Req,
         mut service: D,
         send: impl FnOnce(&mut D, S::Request, bool) -> Option<D::Future>,
     ) -> Self
@@ -60,9 +60,16 @@ where
             let watched = Call::watched(lane, policy, deadline);
             (lane, call) = (watched.lane().clone(), Some(watched));
         }
-        let (mut request, mut saved) = protocol.save(request, &lane.settings);
-        let may_go = call.as_mut().is_none_or(|call| call.begin(&mut request, &mut saved));
-        let attempt = send(&mut service, request, may_go);
+        let mut saved = protocol.save(&mut request, &lane.settings);
+        // A value that has been borrowed is copied when it moves on, so only one arm borrows it.
+        let attempt = match &mut call {
+            None => send(&mut service, P::first(request, &mut saved, &lane.settings), true),
+            Some(call) => {
+                let mut request = P::first(request, &mut saved, &lane.settings);
+                let may_go = call.begin(&mut request, &mut saved);
+                send(&mut service, request, may_go)
+            }
+        };
         Self { attempt, service, saved, judge: protocol.judge(), lane, call }
     }
 }

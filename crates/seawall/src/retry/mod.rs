@@ -118,11 +118,10 @@ where
     #[inline]
     fn call(&mut self, request: Req) -> Self::Future {
         let Self { inner, origin } = self;
-        let clones = Clones::of(origin.local());
         ResponseFuture::new(
             &origin.layer,
             request,
-            clones,
+            Clones::of(origin.local()),
             #[inline(always)]
             |_, first, may_go| call_if(may_go, inner, first),
         )

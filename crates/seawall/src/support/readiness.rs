@@ -10,12 +10,12 @@ pub(crate) fn call_if<S: Service<Req> + Clone, Req>(
     if may_go {
         return Some(service.call(request));
     }
-    unready(service);
+    unready(service, request);
     None
 }
 
-/// A clone is not ready.
+/// A clone is not ready. If the caller dropped the request, it would also copy it for each call.
 #[cold]
-fn unready<S: Clone>(service: &mut S) {
+fn unready<S: Clone, Req>(service: &mut S, _: Req) {
     *service = service.clone();
 }

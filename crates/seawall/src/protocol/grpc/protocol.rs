@@ -73,14 +73,18 @@ impl Replay<Request<Body>> for Grpc {
     }
 
     #[inline]
-    fn save(
-        &self,
-        request: Request<Body>,
-        settings: &Settings,
-    ) -> (Request<ReplayBody<Body>>, SavedCall) {
+    fn save(&self, request: &mut Request<Body>, _: &Settings) -> SavedCall {
         // gRPC has no `Idempotency-Key`: only the policy can say that a call is safe to repeat.
-        let (request, saved) = SavedRequest::keep(request, false, settings);
-        (request, SavedCall(saved))
+        SavedCall(SavedRequest::of(request, false))
+    }
+
+    #[inline(always)]
+    fn first(
+        request: Request<Body>,
+        saved: &mut SavedCall,
+        settings: &Settings,
+    ) -> Request<ReplayBody<Body>> {
+        Http::first(request, &mut saved.0, settings)
     }
 }
 

@@ -148,13 +148,18 @@ where
     }
 
     #[inline]
-    fn save(
-        &self,
-        mut request: Request<B>,
+    fn save(&self, request: &mut Request<B>, settings: &Settings) -> SavedRequest<B> {
+        let is_idempotent = saved::make_idempotent(request, settings);
+        SavedRequest::of(request, is_idempotent)
+    }
+
+    #[inline(always)]
+    fn first(
+        request: Request<B>,
+        saved: &mut SavedRequest<B>,
         settings: &Settings,
-    ) -> (Request<ReplayBody<B>>, SavedRequest<B>) {
-        let is_idempotent = saved::make_idempotent(&mut request, settings);
-        SavedRequest::keep(request, is_idempotent, settings)
+    ) -> Request<ReplayBody<B>> {
+        request.map(|body| saved.record(body, settings))
     }
 }
 

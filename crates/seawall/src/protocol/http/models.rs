@@ -45,8 +45,9 @@ fn upload(max_replay_bytes: usize, stalls: bool) -> (ReplayBody<Source>, SavedRe
     let trailers = (!stalls).then(|| Frame::trailers(HeaderMap::new()));
     let source = Source { frames: chunks.into_iter().chain(trailers).collect(), stalls };
     let settings = Settings { max_replay_bytes, ..Settings::default() };
-    let (request, saved) = SavedRequest::keep(Request::new(source), true, &settings);
-    (request.into_body(), saved)
+    let request = Request::new(source);
+    let mut saved = SavedRequest::of(&request, true);
+    (saved.record(request.into_body(), &settings), saved)
 }
 
 #[derive(Debug, PartialEq)]

@@ -44,23 +44,22 @@ pub struct SavedRequest<B> {
 
 impl<B: Body<Error: Into<BoxError>> + Unpin> SavedRequest<B> {
     #[inline]
-    pub(crate) fn keep(
-        request: Request<B>,
-        is_idempotent: bool,
-        settings: &Settings,
-    ) -> (Request<ReplayBody<B>>, Self) {
+    pub(crate) fn of(request: &Request<B>, is_idempotent: bool) -> Self {
         let mut scratch = Scratch::take();
-        scratch.head.pack(&request);
-        let mut recording = None;
-        let request = request.map(|body| {
-            let playback = (!body.is_end_stream()).then(|| {
-                let begun = Recording::new(body, settings.max_replay_bytes);
-                let cursor = begun.cursor();
-                (recording.insert(Arc::new(Mutex::new(begun))).clone(), cursor)
-            });
-            ReplayBody::new(playback, scratch.witness.clone(), is_idempotent)
+        scratch.head.pack(request);
+        Self { scratch: Some(scratch), recording: None, is_idempotent }
+    }
+
+    /// The first attempt's body.
+    #[inline]
+    pub(super) fn record(&mut self, body: B, settings: &Settings) -> ReplayBody<B> {
+        let playback = (!body.is_end_stream()).then(|| {
+            let begun = Recording::new(body, settings.max_replay_bytes);
+            let cursor = begun.cursor();
+            (self.recording.insert(Arc::new(Mutex::new(begun))).clone(), cursor)
         });
-        (request, Self { scratch: Some(scratch), recording, is_idempotent })
+        let witness = self.scratch.as_ref().map(|scratch| scratch.witness.clone());
+        ReplayBody::new(playback, witness.unwrap_or_default(), self.is_idempotent)
     }
 }
 
