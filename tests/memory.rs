@@ -9,9 +9,7 @@ use futures_util::FutureExt;
 use http::{Method, Request, Response};
 use http_body_util::Empty;
 use metrics_exporter_prometheus::PrometheusBuilder;
-use seawall::{
-    BudgetService, CircuitBreakerLayer, ClassifyLayer, Policy, RetryLayer, Route, SeawallLayer,
-};
+use seawall::{CircuitBreakerLayer, ClassifyLayer, Policy, RetryLayer, Route, SeawallLayer};
 use tower::{Layer, ServiceBuilder, ServiceExt, service_fn};
 
 fn request(method: Method, url: &str) -> Request<Empty<Bytes>> {
@@ -111,11 +109,11 @@ fn an_idle_upstream_takes_at_most_a_kibibyte() {
 
 #[test]
 fn reloads_of_a_shared_budget_leave_no_routes_behind() {
-    let budget = BudgetService::default();
+    let lender = SeawallLayer::default();
     let routed = Policy::new().route(Route::new("/", Policy::new().max_attempts(2)));
-    let call = caller(&SeawallLayer::with_budget(routed, &budget).unwrap());
+    let call = caller(&SeawallLayer::with_budget(routed, &lender.budget()).unwrap());
     let reload_and_call = |_| {
-        budget.upstreams().reload(Policy::new()).unwrap();
+        lender.upstreams().reload(Policy::new()).unwrap();
         call(request(Method::GET, "http://host/"));
     };
     let kept = measure(|| (0..2000).for_each(reload_and_call)).bytes_current;

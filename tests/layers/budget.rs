@@ -1,7 +1,9 @@
 use futures_util::FutureExt;
 use futures_util::future::{join_all, ok};
 use http::Response;
-use seawall::{BudgetService, JitterBackoff, Policy, RetryLayer, Route, SeawallLayer, Stop};
+use seawall::{
+    BudgetService, JitterBackoff, Policy, RetryLayer, Route, SeawallLayer, Stop, UpstreamPolicy,
+};
 use tokio::time::{sleep, timeout};
 use tower::retry::budget::Budget;
 use tower::{BoxError, Layer, Service, ServiceExt, service_fn};
@@ -151,6 +153,19 @@ async fn clients_that_share_a_budget_are_capped_together_under_its_settings() {
     repeat(&RetryLayer::with_budget(Policy::new(), &budget).unwrap().layer(upstream.clone()), 1)
         .await;
     assert_eq!(upstream.count(), 2 + 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_layers_names_lead_to_the_budget_that_it_shares() {
+    let budget = BudgetService::new(frozen()).unwrap();
+    let named = Policy::new().upstream(UpstreamPolicy::new("pay", Policy::new()).url(HOST));
+    let layer = SeawallLayer::with_budget(named, &budget).unwrap();
+    let second_hand = SeawallLayer::with_budget(Policy::new(), &layer.budget()).unwrap();
+
+    layer.budget().of("pay").reserve().unwrap().spend();
+    repeat(&second_hand.layer(Mock::answering([UNAVAILABLE])), 1).await;
+
+    assert_eq!((budget.of(HOST).balance(), layer.budget().of("pay").balance()), (96.0, 96.0));
 }
 
 #[tokio::test(start_paused = true)]

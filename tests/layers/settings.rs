@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use seawall::{
     BudgetService, CircuitBreakerLayer, ClassifyLayer, ErrorKind, JitterBackoff, Policy,
-    RetryLayer, Route, SeawallLayer,
+    RetryLayer, Route, SeawallLayer, UpstreamPolicy,
 };
 use tower::Layer;
 
@@ -62,4 +62,33 @@ fn a_single_layer_refuses_an_option_that_it_would_ignore() {
         "deadline"
     );
     assert_eq!(ClassifyLayer::new(Policy::new().pause_after(3)).unwrap_err().key(), "pause_after");
+}
+
+#[test]
+fn a_reload_refuses_what_the_layer_could_not_be_built_with() {
+    let reload = |layer: RetryLayer, policy| layer.upstreams().reload(policy).unwrap_err();
+    assert_eq!(reload(RetryLayer::default(), Policy::new().pause_after(3)).key(), "pause_after");
+    let sharing = RetryLayer::with_budget(Policy::new(), &BudgetService::default()).unwrap();
+    assert_eq!(reload(sharing, Policy::new().budget_reserve(1)).key(), "budget.reserve");
+    let (retry, ..) = SeawallLayer::default().into_layers();
+    assert!(retry.upstreams().reload(Policy::new().pause_after(3)).is_ok());
+}
+
+#[test]
+fn a_shared_budget_takes_the_budgets_options_and_a_layer_all_others() {
+    let frugal = || Policy::new().budget_reserve(1);
+    let named = |policy| Policy::new().upstream(UpstreamPolicy::new("pay", policy));
+    let routed = Policy::new().route(Route::new("/", frugal()));
+    let sharing = |policy| SeawallLayer::with_budget(policy, &BudgetService::default());
+
+    for policy in [frugal(), named(frugal())] {
+        let error = sharing(policy.clone()).unwrap_err().to_string();
+        assert!(error.contains("`budget.reserve` has no effect beside a shared budget"), "{error}");
+        assert!(BudgetService::new(policy).is_ok());
+    }
+    for policy in [routed, Policy::new().max_attempts(2), named(Policy::new().throttle(true))] {
+        let error = BudgetService::new(policy.clone()).unwrap_err().to_string();
+        assert!(error.contains("has no effect on a `BudgetService`"), "{error}");
+        assert!(sharing(policy).is_ok());
+    }
 }

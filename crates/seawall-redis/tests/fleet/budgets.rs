@@ -75,9 +75,9 @@ async fn recent_successes_raise_the_pools_cap_and_old_ones_do_not() {
 #[ignore = "needs redis-server"]
 async fn retries_that_are_paid_back_cost_the_fleet_nothing() {
     let server = Server::start().await;
-    let budget = BudgetService::new(timeless()).unwrap();
-    let (fleet, upstream) = (server.fleet(), budget.of(UPSTREAM));
-    fleet.join(budget.upstreams()).await.unwrap();
+    let layer = SeawallLayer::new(timeless()).unwrap();
+    let (fleet, upstream) = (server.fleet(), layer.budget().of(UPSTREAM));
+    fleet.join(layer.upstreams()).await.unwrap();
 
     let mut tokens = Vec::new();
     eventually("50 retries are out", async || {
@@ -120,7 +120,8 @@ async fn each_upstream_route_budget_and_namespace_has_a_pool_of_its_own() {
 #[ignore = "needs redis-server"]
 async fn stacks_that_share_a_budget_are_one_replica_and_all_obey_a_pause() {
     let server = Server::start().await;
-    let (fleet, budget) = (server.fleet(), BudgetService::new(timeless()).unwrap());
+    let budget = BudgetService::new(Policy::new().budget_per_second(0.0)).unwrap();
+    let fleet = server.fleet();
     let stack = || Replica(SeawallLayer::with_budget(unguarded(), &budget).unwrap());
     let (first, second) = (stack(), stack());
     fleet.join(first.0.upstreams()).await.unwrap();

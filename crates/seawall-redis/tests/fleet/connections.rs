@@ -3,7 +3,7 @@
 use std::io;
 
 use parking_lot::Mutex;
-use seawall::{BudgetService, Policy, SeawallLayer};
+use seawall::{Policy, SeawallLayer};
 use seawall_redis::Fleet;
 
 use crate::server::{Server, free_port};
@@ -190,8 +190,8 @@ async fn a_fleet_outlasts_the_restart_of_each_node_of_a_cluster() {
 #[ignore = "needs redis-server"]
 async fn any_name_comes_back_as_it_was_given() {
     let server = Server::start().await;
-    let (fleet, budget) = (server.fleet(), BudgetService::default());
-    fleet.join(budget.upstreams()).await.unwrap();
+    let (fleet, layer) = (server.fleet(), SeawallLayer::default());
+    fleet.join(layer.upstreams()).await.unwrap();
     let mut names = ["revision", "a b\r\n", "{x}#%20", "naïve\"')--", "paused 1", ""];
     names.sort();
 
@@ -199,7 +199,7 @@ async fn any_name_comes_back_as_it_was_given() {
         fleet.pause(name).await.unwrap();
     }
 
-    let listed = || Vec::from_iter(budget.upstreams().list().into_iter().map(|status| status.name));
+    let listed = || Vec::from_iter(layer.upstreams().list().into_iter().map(|status| status.name));
     eventually("all are paused", async || listed() == names).await;
     let upstreams = fleet.status().await.unwrap().upstreams;
     assert!(upstreams.iter().all(|upstream| upstream.is_paused));

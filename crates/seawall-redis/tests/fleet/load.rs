@@ -1,7 +1,7 @@
 //! What one replica with 100 upstreams costs Redis. The manual's figures are what these print.
 
 use seawall::budget::UpstreamBudget;
-use seawall::{BudgetService, Policy};
+use seawall::{Policy, SeawallLayer};
 use tokio::time::{Instant, interval, sleep};
 
 use crate::server::Server;
@@ -17,9 +17,9 @@ async fn requests(what: &str, replicas: usize, traffic: impl Fn(&UpstreamBudget)
     let others = String::from_iter((0..replicas).map(|index| format!(" 9e12 other-{index}")));
     server.run::<()>(&format!("ZADD seawall:v1:replicas{others}"));
     server.run::<()>("ZREM seawall:v1:replicas other-0");
-    let budget =
-        BudgetService::new(Policy::new().budget_per_second(1.0 / replicas as f64)).unwrap();
-    server.fleet().join(budget.upstreams()).await.unwrap();
+    let layer = SeawallLayer::new(Policy::new().budget_per_second(1.0 / replicas as f64)).unwrap();
+    server.fleet().join(layer.upstreams()).await.unwrap();
+    let budget = layer.budget();
     let upstreams = Vec::from_iter((0..UPSTREAMS).map(|index| budget.of(&index.to_string())));
     upstreams.iter().for_each(UpstreamBudget::deposit);
     sleep(SECOND).await;

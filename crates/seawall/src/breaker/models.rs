@@ -6,12 +6,12 @@ use super::Breaker;
 use super::machine::Ticket;
 use crate::support::sync::{model, spawn};
 use crate::upstream::State;
-use crate::{Policy, Upstreams, Verdict};
+use crate::{Policy, SeawallLayer, Verdict};
 
 /// One that opens on the first failure, and seats one waiter.
 fn breaker() -> Breaker {
     let policy = Policy::new().breaker_consecutive_failures(1).breaker_max_waiters(1).seed(1);
-    Upstreams::new(policy).unwrap().named_lane("upstream").breaker.clone()
+    SeawallLayer::new(policy).unwrap().upstreams().named_lane("upstream").breaker.clone()
 }
 
 /// As a call asks.

@@ -18,6 +18,7 @@ pub(crate) use account::{Account, Budget};
 pub(crate) use keeper::KeeperSlot;
 pub use keeper::{Funds, Keeper, Terms};
 
+use crate::policy::Reader;
 use crate::upstream::Lane;
 use crate::{Policy, PolicyError, Upstreams};
 
@@ -38,8 +39,11 @@ use crate::{Policy, PolicyError, Upstreams};
 /// # Ok::<(), seawall::PolicyError>(())
 /// ```
 ///
+/// A layer's [`budget`](crate::SeawallLayer::budget) can be shared in the same way. Its options are
+/// then reloaded, and a fleet is joined, through that layer's [`Upstreams`].
+///
 /// As a [`Service`], it takes an upstream's name and answers with one retry, if there is one.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct BudgetService {
     pub(crate) upstreams: Upstreams,
 }
@@ -49,19 +53,20 @@ impl BudgetService {
     ///
     /// # Errors
     ///
-    /// If a setting makes no sense.
+    /// If a setting makes no sense, or is one that only a layer reads.
     pub fn new(policy: Policy) -> Result<Self, PolicyError> {
-        Ok(Self { upstreams: Upstreams::new(policy)? })
+        Ok(Self { upstreams: Upstreams::new(policy, Reader::BudgetService, None)? })
     }
 
-    /// The handle to list these budgets, reload their policy, or put them in a [`Keeper`]'s charge.
-    pub fn upstreams(&self) -> &Upstreams {
-        &self.upstreams
-    }
-
-    /// The budget of the upstream with this name or URL.
+    /// The budget of the upstream with this URL, or this name in the policy.
     pub fn of(&self, name: &str) -> UpstreamBudget {
         UpstreamBudget { upstreams: self.upstreams.clone(), name: name.into() }
+    }
+}
+
+impl Default for BudgetService {
+    fn default() -> Self {
+        Self { upstreams: Upstreams::with_defaults(Reader::BudgetService) }
     }
 }
 

@@ -4,11 +4,11 @@ use tokio::time::Instant;
 
 use super::{Budget, RetryToken};
 use crate::support::sync::{model, spawn};
-use crate::{Policy, Upstreams};
+use crate::{Policy, SeawallLayer};
 
 fn budget_of(reserve: u32) -> Budget {
     let policy = Policy::new().budget_reserve(reserve).budget_ratio(1.0);
-    Upstreams::new(policy).unwrap().named_lane("upstream").budget.clone()
+    SeawallLayer::new(policy).unwrap().upstreams().named_lane("upstream").budget.clone()
 }
 
 fn spend(budget: &Budget) -> u32 {

@@ -9,6 +9,7 @@ mod matching;
 mod names;
 mod options;
 mod preset;
+mod reader;
 mod route;
 mod rules;
 mod settings;
@@ -21,11 +22,12 @@ pub use error::PolicyError;
 pub use explain::Explanation;
 pub(crate) use options::Settings;
 pub use options::{FailureRate, Hedge, Repeat};
+pub(crate) use reader::Reader;
 pub use route::{Route, UpstreamPolicy};
 pub(crate) use rules::{Rules, UpstreamRules};
 
 use crate::JitterBackoff;
-use options::Overrides;
+use options::{Overrides, Scope};
 use preset::Preset;
 
 /// The builder for every default.
@@ -92,15 +94,11 @@ impl Policy {
         self
     }
 
-    /// The options that it names, at any level.
-    pub(crate) fn keys(&self) -> impl Iterator<Item = &'static str> {
-        self.levels().flat_map(Overrides::named).map(|(key, _)| key)
-    }
-
     /// What each upstream, each route and the top override.
-    fn levels(&self) -> impl Iterator<Item = &Overrides> {
-        let upstreams = self.upstreams.iter().map(|upstream| &upstream.policy);
-        let routes = self.routes.iter().map(|route| &route.policy);
-        upstreams.chain(routes).chain([self]).map(|level| &level.overrides)
+    fn levels(&self) -> impl Iterator<Item = (Scope, &Overrides)> {
+        let upstreams = self.upstreams.iter().map(|upstream| (Scope::Upstream, &upstream.policy));
+        let routes = self.routes.iter().map(|route| (Scope::Route, &route.policy));
+        let levels = upstreams.chain(routes).chain([(Scope::Stack, self)]);
+        levels.map(|(scope, level)| (scope, &level.overrides))
     }
 }

@@ -176,7 +176,8 @@ options! {
     Call "ride_through" ride_through(Duration): Duration = Duration::from_secs(3);
 
     /// Sends a second attempt beside a slow one, if the request may be repeated. The budget pays
-    /// for it, the first good answer wins, and the other attempt is cancelled. Default: off.
+    /// for it, the first good answer wins, and the other attempt is cancelled. A request whose
+    /// body is still being sent is not hedged. Default: off.
     Call "hedge" hedge(impl Into<Option<Hedge>>): Option<Hedge> = None, none is "off";
 
     /// For how long a request that used all its attempts, while the upstream served others, is sent

@@ -77,7 +77,8 @@ impl Rules {
             }
         }
 
-        let times_attempts = policy.levels().any(|level| level.attempt_timeout.flatten().is_some());
+        let times_attempts =
+            policy.levels().any(|(_, level)| level.attempt_timeout.flatten().is_some());
         let labels = policy.routes.iter().map(|route| route.label().into_owned()).collect();
         let default = UpstreamRules::new(None, top, [None, general]);
         Ok(Self { policy, default, named, labels, times_attempts, retired: AtomicBool::new(false) })

@@ -11,9 +11,13 @@ use crate::upstream::Key;
 
 /// Any request that can be cloned.
 ///
-/// Choosing it states that the requests are idempotent; where they are not, set
-/// [`Repeat::IfUnsent`](crate::Repeat::IfUnsent). An `Ok` is a success. Connect, reset and timeout
-/// errors are transient, and any other error is final until a classifier says otherwise.
+/// An `Ok` is a success. Connect, reset and timeout errors are transient, and any other error is
+/// final until a classifier says otherwise.
+///
+/// Choosing it states that the requests are idempotent. Where they are not, set
+/// [`Repeat::IfUnsent`](crate::Repeat::IfUnsent), and mark the errors that come before any effect
+/// with [`Verdict::unsent`] in `classify_error`. A refused connection is no proof by itself, since
+/// the work may have used another before it.
 ///
 /// `K` names the upstream and `C` judges `Ok` values. Both change only by a layer's `key_by` and
 /// `classify`.

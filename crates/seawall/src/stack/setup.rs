@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::SeawallLayer;
+use crate::policy::Reader;
 use crate::protocol::{Http, Plain};
 use crate::{
     BudgetService, CircuitBreakerLayer, ClassifyLayer, Policy, PolicyError, RetryLayer, Upstreams,
@@ -11,10 +12,10 @@ use crate::{
 };
 
 macro_rules! constructors {
-    ($($layer:ident ignores $ignored:expr),*) => {$(
+    ($($layer:ident),*) => {$(
         impl Default for $layer {
             fn default() -> Self {
-                Self::from_parts(Http::default(), Upstreams::default())
+                Self::from_parts(Http::default(), Upstreams::with_defaults(Reader::$layer))
             }
         }
 
@@ -25,12 +26,7 @@ macro_rules! constructors {
             ///
             /// If a setting makes no sense, or is one that only another of the three layers reads.
             pub fn new(policy: Policy) -> Result<Self, PolicyError> {
-                Self::build(policy, None)
-            }
-
-            fn build(policy: Policy, budget: Option<&BudgetService>) -> Result<Self, PolicyError> {
-                refuse_ignored(&policy, stringify!($layer), $ignored)?;
-                Ok(Self::from_parts(Http::default(), Upstreams::on_budget(policy, budget)?))
+                Ok(Self::from_parts(Http::default(), Upstreams::new(policy, Reader::$layer, None)?))
             }
 
             /// The same layer for a service of any cloneable, idempotent request, as one upstream
@@ -75,52 +71,28 @@ macro_rules! constructors {
     )*};
 }
 
-constructors!(
-    SeawallLayer ignores |_| false,
-    RetryLayer ignores |key| is_for_breaker(key) || key == "attempt_timeout",
-    CircuitBreakerLayer ignores |key| !is_for_breaker(key) && !is_for_all(key),
-    ClassifyLayer ignores |key| key != "attempt_timeout" && !is_for_all(key)
-);
-
-fn is_for_breaker(key: &str) -> bool {
-    key.starts_with("breaker.") || matches!(key, "throttle" | "pause_after")
-}
-
-fn is_for_all(key: &str) -> bool {
-    matches!(key, "retry_statuses" | "retry_codes" | "max_upstreams" | "max_labels" | "seed")
-}
-
-/// An option that did nothing would leave the user without the protection that they asked for.
-fn refuse_ignored(
-    policy: &Policy,
-    layer: &str,
-    is_ignored: fn(&str) -> bool,
-) -> Result<(), PolicyError> {
-    let Some(key) = policy.keys().find(|key| is_ignored(key)) else { return Ok(()) };
-    let problem = format!(
-        "has no effect on a `{layer}`; for three layers under one policy, use `SeawallLayer::into_layers`"
-    );
-    Err(PolicyError::new(key, problem))
-}
+constructors!(SeawallLayer, RetryLayer, CircuitBreakerLayer, ClassifyLayer);
 
 macro_rules! budgets {
     ($($layer:ident),*) => {$(
         impl $layer {
-            /// The layer under `policy`, but paying for retries from `budget`, under the `budget_*`
-            /// options of that.
+            /// The layer under `policy`, but paying for retries from `budget`. Its breakers and
+            /// pauses stay its own.
             ///
             /// # Errors
             ///
-            /// As for [`new`](Self::new).
+            /// As for [`new`](Self::new), and if `policy` has a `budget_*` option outside a route:
+            /// those belong in the policy of `budget`.
             pub fn with_budget(policy: Policy, budget: &BudgetService) -> Result<Self, PolicyError> {
-                Self::build(policy, Some(budget))
+                let upstreams = Upstreams::new(policy, Reader::$layer, Some(&budget.upstreams))?;
+                Ok(Self::from_parts(Http::default(), upstreams))
             }
         }
 
         impl<P: Clone> $layer<P> {
-            /// The budgets that this layer pays from.
+            /// The budgets that this layer pays from, by the names in its policy.
             pub fn budget(&self) -> BudgetService {
-                self.upstreams().budget()
+                BudgetService { upstreams: self.upstreams().clone() }
             }
         }
     )*};

@@ -25,9 +25,9 @@ use registry::Registry;
 pub(crate) use state::UpstreamState;
 
 use crate::budget::Keeper;
-use crate::policy::Rules;
+use crate::policy::Reader;
 use crate::protocol::Address;
-use crate::{BudgetService, Policy, PolicyError};
+use crate::{Policy, PolicyError};
 
 /// A cheap handle on all that a stack knows of its upstreams, and on the policy in force.
 ///
@@ -99,8 +99,8 @@ pub(crate) enum Routing {
 }
 
 impl Upstreams {
-    /// Fails every call to the upstream at once, until it is resumed. It need not have been called
-    /// yet.
+    /// Sends nothing more to the upstream until it is resumed. A new call fails at once, and one
+    /// that waits to retry fails when its wait ends. The upstream need not have been called yet.
     pub fn pause(&self, name: &str) {
         self.set_paused(name, true);
     }
@@ -143,14 +143,13 @@ impl Upstreams {
     ///
     /// # Errors
     ///
-    /// If a setting makes no sense. The old policy then stays in force.
+    /// If the layer could not have been built with `policy`. The old one then stays in force.
     pub fn reload(&self, policy: Policy) -> Result<(), PolicyError> {
-        self.0.replace_rules(Rules::new(policy)?);
-        Ok(())
+        self.0.reload(policy)
     }
 
     /// Puts `keeper` in charge of these upstreams' budgets for good, those in use too. If they come
-    /// from a shared [`BudgetService`], that holds for every stack that shares it.
+    /// from a shared [`BudgetService`](crate::BudgetService), that holds for every stack that shares it.
     ///
     /// Returns `false`, and changes nothing, if they have a keeper already.
     #[must_use]
@@ -163,20 +162,17 @@ impl Upstreams {
         WeakUpstreams(Arc::downgrade(&self.0))
     }
 
-    pub(crate) fn new(policy: Policy) -> Result<Self, PolicyError> {
-        Self::on_budget(policy, None)
-    }
-
-    pub(crate) fn on_budget(
+    /// With a `lender`, its budgets are used instead of these upstreams' own.
+    pub(crate) fn new(
         policy: Policy,
-        budget: Option<&BudgetService>,
+        reader: Reader,
+        lender: Option<&Self>,
     ) -> Result<Self, PolicyError> {
-        let lender = budget.map(|budget| budget.upstreams.clone());
-        Ok(Self(Arc::new(Registry::new(Rules::new(policy)?, lender))))
+        Ok(Self(Arc::new(Registry::new(policy, reader, lender.cloned())?)))
     }
 
-    pub(crate) fn budget(&self) -> BudgetService {
-        BudgetService { upstreams: self.0.lender.as_ref().unwrap_or(self).clone() }
+    pub(crate) fn with_defaults(reader: Reader) -> Self {
+        Self::new(Policy::new(), reader, None).expect("the defaults are valid")
     }
 
     #[inline]
@@ -211,12 +207,6 @@ impl WeakUpstreams {
     /// The upstreams, unless the stack and all other handles have been dropped.
     pub fn upgrade(&self) -> Option<Upstreams> {
         self.0.upgrade().map(Upstreams)
-    }
-}
-
-impl Default for Upstreams {
-    fn default() -> Self {
-        Self::new(Policy::new()).expect("the defaults are valid")
     }
 }
 

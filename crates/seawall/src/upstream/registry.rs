@@ -13,9 +13,10 @@ use super::map::Map;
 use super::state::UpstreamState;
 use super::{State, StateChange, Upstreams};
 use crate::budget::{Account, KeeperSlot};
-use crate::policy::Rules;
+use crate::policy::{Reader, Rules};
 use crate::support::Random;
 use crate::telemetry::{Labels, Telemetry};
+use crate::{Policy, PolicyError};
 
 /// How many changes of state a subscriber may fall behind.
 const BACKLOG: usize = 256;
@@ -28,7 +29,8 @@ pub(super) struct Registry {
     pub(super) times_attempts: AtomicBool,
     pub(super) changes: broadcast::Sender<StateChange>,
     /// Whose budgets are used instead of these upstreams' own.
-    pub(super) lender: Option<Upstreams>,
+    lender: Option<Upstreams>,
+    reader: Reader,
     pub(super) keeper: KeeperSlot,
     random: Arc<Random>,
     locked: Mutex<Locked>,
@@ -43,13 +45,19 @@ struct Locked {
 }
 
 impl Registry {
-    pub(super) fn new(rules: Rules, lender: Option<Upstreams>) -> Self {
-        Self {
+    pub(super) fn new(
+        policy: Policy,
+        reader: Reader,
+        lender: Option<Upstreams>,
+    ) -> Result<Self, PolicyError> {
+        let rules = reader.read(policy, lender.is_some())?;
+        Ok(Self {
             serial: serial(),
             times_attempts: AtomicBool::new(rules.times_attempts),
             changes: broadcast::Sender::new(BACKLOG),
             keeper: lender.as_ref().map(|lender| lender.0.keeper.clone()).unwrap_or_default(),
             lender,
+            reader,
             random: Arc::new(Random::new(rules.default.settings.seed)),
             locked: Mutex::new(Locked {
                 rules: Arc::new(rules),
@@ -57,13 +65,14 @@ impl Registry {
                 labels: Labels::default(),
                 called_names: HashSet::new(),
             }),
-        }
+        })
     }
 
     /// A name that was paused stays so, since the same moment, where the new rules lead it to other
     /// state. That is settled under the lock, so no call slips through.
-    pub(super) fn replace_rules(&self, rules: Rules) {
-        let (rules, mut locked) = (Arc::new(rules), self.locked.lock());
+    pub(super) fn reload(&self, policy: Policy) -> Result<(), PolicyError> {
+        let rules = Arc::new(self.reader.read(policy, self.lender.is_some())?);
+        let mut locked = self.locked.lock();
         self.times_attempts.store(rules.times_attempts, Relaxed);
         let old = std::mem::replace(&mut locked.rules, rules.clone());
         let Locked { map, called_names, .. } = &mut *locked;
@@ -89,6 +98,7 @@ impl Registry {
         // Binding them again moves their gauges to the new name.
         renamed.iter().for_each(|id| drop(self.binding(id)));
         newly_paused.iter().for_each(|binding| binding.telemetry.state_changed(State::Paused));
+        Ok(())
     }
 
     /// The lane to the upstream of `key`, for no route.
