@@ -131,6 +131,8 @@ where
         }
     }
 
+    /// One `Outcome::verdict` for both kinds of outcome would read better, but makes a closure's
+    /// call two thirds dearer.
     #[inline(always)]
     fn judge(mut self: Pin<&mut Self>, outcome: Result<Res, E>) -> Poll<Result<Res, Error>> {
         let this = self.as_mut().project();

@@ -44,15 +44,10 @@ impl<B> ReplayBody<B> {
     #[inline]
     pub(super) fn new(
         playback: Option<(SharedRecording<B>, Cursor)>,
-        witness: Arc<Witness>,
+        witness: Option<Arc<Witness>>,
         is_idempotent: bool,
     ) -> Self {
-        Self {
-            playback,
-            witness: Some(witness),
-            needs_proof: !is_idempotent,
-            expects_wrapper: false.into(),
-        }
+        Self { playback, witness, needs_proof: !is_idempotent, expects_wrapper: false.into() }
     }
 
     /// For a client that itself asks one question of a body, before hyper gets it.

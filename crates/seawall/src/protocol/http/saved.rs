@@ -9,7 +9,7 @@ use tower::BoxError;
 
 use super::body::{ReplayBody, SharedRecording};
 use super::head::PackedHead;
-use super::recording::Recording;
+use super::recording::{Cursor, Recording};
 use super::witness::Witness;
 use crate::classify::Delivery;
 use crate::policy::Settings;
@@ -58,8 +58,13 @@ impl<B: Body<Error: Into<BoxError>> + Unpin> SavedRequest<B> {
             let cursor = begun.cursor();
             (self.recording.insert(Arc::new(Mutex::new(begun))).clone(), cursor)
         });
+        self.body(playback)
+    }
+
+    #[inline]
+    fn body(&self, playback: Option<(SharedRecording<B>, Cursor)>) -> ReplayBody<B> {
         let witness = self.scratch.as_ref().map(|scratch| scratch.witness.clone());
-        ReplayBody::new(playback, witness.unwrap_or_default(), self.is_idempotent)
+        ReplayBody::new(playback, witness, self.is_idempotent)
     }
 }
 
@@ -113,10 +118,7 @@ impl<B: Body<Error: Into<BoxError>> + Unpin> Saved for SavedRequest<B> {
             None => None,
         };
         scratch.witness = Arc::default();
-        Some(Request::from_parts(
-            head,
-            ReplayBody::new(playback, scratch.witness.clone(), self.is_idempotent),
-        ))
+        Some(Request::from_parts(head, self.body(playback)))
     }
 
     fn is_complete(&self) -> bool {
