@@ -1,10 +1,8 @@
 //! Passwords, TLS, clusters, and the stored format.
 
-use std::io;
-
-use parking_lot::Mutex;
 use seawall::{Policy, SeawallLayer};
 use seawall_redis::Fleet;
+use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::server::{Server, free_port};
 use crate::support::{Replica, SECOND, UPSTREAM, eventually, pool, storm, this_test, timeless};
@@ -21,23 +19,18 @@ async fn exercise(fleet: &Fleet) {
     }
 }
 
-/// Reads what all tests in this process log from now on.
+/// Reads what this test logs from now on. Its tasks run on its own thread, so other tests neither
+/// add to the log nor pay for it.
 fn log() -> impl Fn() -> String {
-    static LOG: Mutex<Vec<u8>> = Mutex::new(Vec::new());
-    struct Writer;
-    impl io::Write for Writer {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            LOG.lock().write(bytes)
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
+    let file = tempfile::NamedTempFile::new().unwrap();
     let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG);
-    // Another test may have been first.
-    let _ = subscriber.with_writer(|| Writer).try_init();
-    || String::from_utf8_lossy(&LOG.lock()).into_owned()
+    let installed = subscriber.with_writer(file.reopen().unwrap()).set_default();
+    // With one subscriber, `tracing` lets whichever thread meets an event first decide for all.
+    let second = tracing::Dispatch::new(tracing_subscriber::registry());
+    move || {
+        let _kept = (&installed, &second);
+        std::fs::read_to_string(&file).unwrap()
+    }
 }
 
 async fn refusal(url: &str) -> String {

@@ -67,7 +67,7 @@ async fn calls_go_on_while_redis_hangs() {
 #[test]
 #[ignore = "needs redis-server"]
 fn a_redis_that_hangs_for_ten_seconds_delays_no_call_and_fills_no_memory() {
-    const CAP: u64 = 4 << 20;
+    const CAP: u64 = 2 << 20;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let recorder = recorder();
     let _installed = metrics::set_default_local_recorder(&recorder);
