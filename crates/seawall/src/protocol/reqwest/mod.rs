@@ -28,14 +28,16 @@ impl SeawallLayer {
     /// classifiers, budgets and breakers.
     ///
     /// ```
-    /// let client = reqwest_middleware::ClientBuilder::new(reqwest::Client::new())
+    /// let client = reqwest::Client::builder().retry(seawall::hand_over()).build()?;
+    /// let client = reqwest_middleware::ClientBuilder::new(client)
     ///     .with(seawall::SeawallLayer::default().reqwest())
     ///     .build();
+    /// # Ok::<(), reqwest::Error>(())
     /// ```
     ///
     /// A [`Policy`](crate::Policy) or a [`Deadline`](crate::Deadline) that is given by
-    /// `with_extension` applies to that call. [`Error::of_reqwest`] opens an error. A client that
-    /// is built with [`hand_over`] also has a POST repeated that found no connection.
+    /// `with_extension` applies to that call. [`Error::of_reqwest`] opens an error. Without
+    /// [`hand_over`], reqwest itself can send a POST twice.
     pub fn reqwest(&self) -> ReqwestMiddleware {
         ReqwestMiddleware { layer: self.clone(), peek: None }
     }
