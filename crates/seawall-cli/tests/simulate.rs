@@ -148,6 +148,13 @@ fn a_policy_that_retries_without_end_is_stopped() {
 }
 
 #[test]
+fn a_storm_with_ten_times_too_many_calls_under_way_is_stopped() {
+    let folder = Folder::with(&[("s.toml", b"rate = 250000\nduration = '10s'\nlatency = '1m'")]);
+    let error = folder.simulate(&["s.toml"]).unwrap_err();
+    assert!(error.contains("more than 250000 calls are under way"), "{error}");
+}
+
+#[test]
 fn an_unknown_storm_or_a_bad_policy_is_named() {
     let folder = Folder::with(&[("p.toml", b"[default]\nmax_attempts = 0")]);
     assert!(folder.simulate(&["overlaod"]).unwrap_err().contains("overload, metastable"));
