@@ -22,7 +22,7 @@ const REDIS: &str = "SEAWALL_REDIS";
 pub(crate) enum Command {
     /// List the upstreams, with their state and the retries left in their budget
     Status(Options),
-    /// Fail every call to an upstream at once, until it is resumed
+    /// Send nothing more to an upstream, and fail its calls, until it is resumed
     Pause(Switch),
     /// Let calls to a paused upstream go out again
     Resume(Switch),
