@@ -106,6 +106,20 @@ async fn a_reload_loses_none_of_a_routes_batched_successes() {
     assert_eq!(layer.budget().of(HOST).balance(), 100.0 + 501.0);
 }
 
+/// A thread has a slot for each spelling of an upstream. Every stack hashes them anew, so some stacks
+/// put another spelling's slot where the search for the request's own comes by.
+#[tokio::test(start_paused = true)]
+async fn a_threads_successes_count_before_its_retry_whatever_the_hash() {
+    for stack in 0..1000 {
+        let layer = layer(frozen().budget_ratio(1.0).max_attempts(2));
+        for path in 0..12 {
+            assert_eq!(layer.budget().of(&format!("{HOST}/{path}")).balance(), 100.0);
+        }
+        repeat(&layer.layer(Mock::answering([OK, OK, OK, UNAVAILABLE])), 4).await;
+        assert_eq!(layer.budget().of(HOST).balance(), 100.0 + 3.0 - 1.0, "stack {stack}");
+    }
+}
+
 #[test]
 fn a_call_that_ends_on_another_thread_is_counted_once() {
     let layer = layer(frozen().budget_ratio(1.0));

@@ -102,7 +102,8 @@ impl UpstreamBudget {
         self.lane().reserve()
     }
 
-    /// The retries that are left.
+    /// The retries that are left. While the budget is not low, successes arrive in batches of up to
+    /// 256, so what the latest have earned may be missing.
     pub fn balance(&self) -> f64 {
         self.lane().balance()
     }

@@ -108,9 +108,11 @@ impl Cache {
         self.find(address.hash(), |slot| slot.is_at(address))
     }
 
+    /// The table compares only a few bits of a hash, and `is_it` may hold for other spellings too.
     #[inline]
     fn find(&self, hash: u32, is_it: impl Fn(&Slot) -> bool) -> Option<u32> {
-        let is_there = |place: &Place| is_it(&self.slots[place.index as usize]);
+        let is_there =
+            |place: &Place| place.hash == hash && is_it(&self.slots[place.index as usize]);
         Some(self.places.find(widen(hash), is_there)?.index)
     }
 
@@ -121,7 +123,7 @@ impl Cache {
         Arc::ptr_eq(&slot.binding, binding).then_some(slot)
     }
 
-    /// The slot with this thread's copy of a binding.
+    /// The slot with this thread's copy of a binding, under the same spelling of its key.
     pub(super) fn like(&mut self, binding: &Binding) -> Option<&mut Slot> {
         let index = self.find(binding.place.hash, |slot| slot.binding.is_like(binding))?;
         self.slots.get_mut(index as usize)
