@@ -1,7 +1,7 @@
 //! Keys, and the bounded map.
 
 use seawall::upstream::State;
-use seawall::{ErrorKind, Policy, RetryLayer, SeawallLayer};
+use seawall::{ErrorKind, Policy, RetryLayer, SeawallLayer, UpstreamPolicy};
 use tokio::time::sleep;
 use tower::Layer;
 
@@ -74,4 +74,17 @@ async fn a_pause_stops_a_sleeping_retry_under_the_retry_layer_alone() {
     layer.upstreams().pause(HOST);
     drop(call.await);
     assert_eq!(upstream.count(), 1);
+}
+
+#[test]
+fn a_reload_announces_the_pauses_that_it_carries_over_in_the_order_of_their_names() {
+    let (layer, names) = (SeawallLayer::default(), Vec::from_iter(('a'..='l').map(String::from)));
+    names.iter().for_each(|name| layer.upstreams().pause(name));
+    let mut changes = layer.upstreams().subscribe();
+    let policy = names.iter().fold(Policy::new(), |policy, name| {
+        policy.upstream(UpstreamPolicy::new(name, Policy::new()).url(format!("http://{name}")))
+    });
+    layer.upstreams().reload(policy).unwrap();
+    let announced = names.iter().map(|_| changes.try_recv().unwrap().upstream);
+    assert_eq!(Vec::from_iter(announced), names);
 }

@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -14,8 +14,8 @@ pub(crate) struct Rules {
     pub(crate) policy: Policy,
     /// For upstreams that the policy does not name.
     pub(crate) default: Arc<UpstreamRules>,
-    /// By name, and by normalised URL.
-    named: HashMap<String, Arc<UpstreamRules>>,
+    /// By name, and by normalised URL. Sorted, so that a reload goes the same way each time.
+    named: BTreeMap<String, Arc<UpstreamRules>>,
     /// What metrics call each route.
     labels: Vec<String>,
     /// Whether an attempt can have a timeout without its request asking for one.
@@ -61,7 +61,7 @@ impl Rules {
         let mut tables = Table::all(&policy, &top, &settings)?;
         let general = tables.remove(&None).map(Arc::new);
 
-        let mut named = HashMap::new();
+        let mut named = BTreeMap::new();
         for ((index, upstream), settings) in upstreams.zip(settings) {
             let id = normalise(upstream.url.as_ref().unwrap_or(&upstream.name));
             let identity = Identity { name: upstream.name.clone(), id: id.clone() };

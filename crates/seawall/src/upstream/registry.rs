@@ -1,4 +1,4 @@
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -41,7 +41,7 @@ struct Locked {
     map: Map,
     labels: Labels,
     /// The names that clients go by, of upstreams whose state is kept under a URL.
-    called_names: HashSet<String>,
+    called_names: BTreeSet<String>,
 }
 
 impl Registry {
@@ -63,7 +63,7 @@ impl Registry {
                 rules: Arc::new(rules),
                 map: Map::default(),
                 labels: Labels::default(),
-                called_names: HashSet::new(),
+                called_names: BTreeSet::new(),
             }),
         })
     }
